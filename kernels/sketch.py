@@ -19,6 +19,8 @@ RESOLUTION = 1.0 / PAGE
 HIGHEST = np.iinfo(np.int64).max  # above infinity's rank; it stands for a replicate that does not count
 LOWEST = np.iinfo(np.int64).min
 
+_GROUP = 32  # buckets that one vector test can show to be empty
+
 
 @inline
 def _flip(bits: int) -> int:
@@ -34,11 +36,6 @@ def rank_of(value: float) -> int:
 @inline
 def value_at(rank: int) -> float:
     return as_float(np.uint64(_flip(rank)))
-
-
-@brief_kernel
-def value_of(rank: int) -> float:
-    return value_at(rank)
 
 
 @inline
@@ -88,21 +85,34 @@ def add_ranks(ranks: Array, weight: int, offsets: Array, pool: Array) -> Array:
     return pool
 
 
+@inline
+def _is_empty(buckets: Array) -> bool:
+    found = 0
+    for i in range(buckets.size):
+        found |= buckets[i]
+    return found == LOWEST
+
+
 @brief_kernel
-def collect(offsets: Array, pool: Array, low: int, high: int) -> tuple[Array, Array]:
-    """The largest value and the count of each bucket that is not empty, in order, between these ranks."""
-    offsets, pages = offsets[page_of(low) : page_of(high) + 1], 0
-    for i in range(offsets.size):
-        pages += offsets[i] != 0
-    values, counts = np.empty(pages * PAGE + 1), np.empty(pages * PAGE + 1, np.int64)
-    used = np.uint64(0)
-    for offset in offsets:
-        if offset != 0:
-            page = pool[offset : offset + 2 * PAGE]
-            for bucket in range(PAGE):  # without a branch, which sparse pages would mispredict
-                counts[used], values[used] = page[2 * bucket], value_at(page[2 * bucket + 1])
-                used += np.uint64((page[2 * bucket] != 0) & (page[2 * bucket + 1] != HIGHEST))
-    return values[:used].copy(), counts[:used].copy()
+def collect(offsets: Array, pool: Array, ranks: Array) -> tuple[Array, Array, Array, Array]:
+    """Several sketches, each given by a row of offsets and by its lowest and highest rank.
+
+    Returns those two as values; the largest value and the count of each bucket that is not empty, in
+    order, one sketch after another; and where each sketch's buckets start.
+    """
+    extremes, starts = np.empty((len(ranks), 2)), np.zeros(len(ranks) + 1, np.int64)
+    values, counts, used = np.empty(pool[0] // 2), np.empty(pool[0] // 2, np.int64), np.uint64(0)
+    for s in range(len(ranks)):
+        low, high = ranks[s, 0], ranks[s, 1]
+        extremes[s, 0], extremes[s, 1] = (value_at(low), value_at(high)) if low <= high else (np.inf, -np.inf)
+        for offset in offsets[s, page_of(low) : page_of(high) + 1]:
+            for start in range(offset, offset + 2 * PAGE if offset else 0, 2 * _GROUP):
+                group = pool[start : start + 2 * _GROUP]
+                for i in range(0 if _is_empty(group) else _GROUP):  # no branch, which would be mispredicted
+                    counts[used], values[used] = group[2 * i], value_at(group[2 * i + 1])
+                    used += np.uint64((group[2 * i] != 0) & (group[2 * i + 1] != HIGHEST))
+        starts[s + 1] = used
+    return extremes, values[:used].copy(), counts[:used].copy(), starts
 
 
 @kernel

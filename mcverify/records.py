@@ -2,7 +2,10 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from functools import cached_property
 from typing import Any
+
+from pydantic_core import to_json
 
 from mcverify import spans
 from mcverify.claims import Claim
@@ -60,18 +63,21 @@ class Record:
     def series(self, outcome: str) -> Series:
         return Series(outcome, self.premises.get(outcome))
 
-    def probes(self) -> list[Probe]:
+    @cached_property
+    def probes(self) -> tuple[Probe, ...]:
+        """Not to be read before the claims and outcomes are final."""
         found: list[Probe | None] = [self.series(outcome) for outcome in self.ranges]
         for claim in self.claims.values():
             found += probes_of(claim)
-        return [probe for probe in dict.fromkeys(found) if probe is not None]
+        return tuple(filter(None, dict.fromkeys(found)))
 
     def tally(self, probe: Probe) -> Tally:
         return self.tallies.get(probe, NO_EVENTS if isinstance(probe, Event) else NO_SERIES)
 
     def absorb(self, tallies: dict[Probe, Tally], seconds: float, raised: Raised | None) -> None:
-        for probe, new in tallies.items():
-            self.tallies[probe] = self.tallies[probe].merge(new) if probe in self.tallies else new
+        if self.tallies:
+            tallies = {p: self.tallies[p].merge(new) if p in self.tallies else new for p, new in tallies.items()}
+        self.tallies.update(tallies)
         self.seconds += seconds
         self.raised = min(filter(None, (self.raised, raised)), default=None)
 
@@ -81,14 +87,14 @@ class Record:
 
     def done(self) -> int:
         """The replicates that every tally has seen."""
-        return min((spans.size(self.tally(probe).covered) for probe in self.probes()), default=0)
+        return min(map(spans.size, {self.tally(probe).covered for probe in self.probes}), default=0)
 
     def columns(self) -> dict[str, Any]:
         """The parameters, with derived defaults filled in."""
         return {name: self.constants.get(name, value) for name, value in self.parameters.items()}
 
     def plan_json(self) -> str:
-        return json.dumps({name: getattr(self, name) for name in _PLANNED})
+        return to_json({name: getattr(self, name) for name in _PLANNED}).decode()
 
     @classmethod
     def from_plan_json(cls, text: str) -> "Record":

@@ -106,4 +106,4 @@ def _declare_outcomes(plan: Plan, records: dict[str, Record], stored: dict[str, 
         record.ranges = {name: special.get(name, usual) for name, usual in ranges.items()} if special else ranges
         record.premises = premises
         if record.tallies:
-            record.tallies = {probe: record.tallies[probe] for probe in record.probes() if probe in record.tallies}
+            record.tallies = {probe: record.tallies[probe] for probe in record.probes if probe in record.tallies}

@@ -21,9 +21,9 @@ _SMALLEST_SHARE = 0.02  # of the budget: less work than this is not worth dividi
 def missing_jobs(record: Record, kept: Spans) -> list[Job]:
     """The jobs that bring each of a cell's tallies, and its kept rows, up to what is assigned."""
     keep = spans.difference(spans.intersection(record.assigned, spans.span(0, record.keep)), kept)
-    probes = record.probes()
+    probes = record.probes
     if not record.tallies:
-        return [Job(record.id, start, stop, tuple(probes), keep) for start, stop in record.assigned]
+        return [Job(record.id, start, stop, probes, keep) for start, stop in record.assigned]
     missing = {probe: spans.difference(record.assigned, record.tally(probe).covered) for probe in probes}
     edges = sorted({edge for gaps in (keep, *missing.values()) for gap in gaps for edge in gap})
     jobs = []

@@ -1,6 +1,7 @@
 """What is counted for a claim or an outcome, and how two counts become one."""
 
 import functools
+import itertools
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -55,6 +56,10 @@ class SeriesTally(NamedTuple):
             moments.merge_nodes(self.nodes, other.nodes),
             *sketch.merge_sketches(self.values, self.counts, other.values, other.counts),
         )
+
+    def size(self) -> int:
+        """The replicates that have a value."""
+        return int(moments.total(self.nodes)[0])
 
     def moments(self) -> tuple[int, float, float]:
         """The count, the mean and the sum of squared deviations."""
@@ -142,10 +147,15 @@ class Accumulator:
         )  # fmt: skip
 
     def collect(self, covered: Spans) -> dict[Probe, Tally]:
-        tallies: list[Tally] = []
-        for i, (failed, low, high, used) in enumerate(self.series_states.tolist()):
-            extremes = (sketch.value_of(low), sketch.value_of(high)) if low <= high else (math.inf, -math.inf)
-            buckets = sketch.collect(self.offsets[i], self.pool, low, high)
-            tallies.append(SeriesTally(covered, failed, *extremes, self.nodes[i, :used].copy(), *buckets))
+        ranks = self.series_states[:, tally.LOW : tally.HIGH + 1]
+        extremes, values, counts, starts = sketch.collect(self.offsets, self.pool, np.ascontiguousarray(ranks))
+        nodes = self.nodes[:, : self.series_states[:, tally.NODES].max(initial=0)].copy()
+        parts = zip(
+            self.series_states.tolist(), extremes.tolist(), nodes, itertools.pairwise(starts.tolist()), strict=True
+        )
+        tallies: list[Tally] = [
+            SeriesTally(covered, failed, low, high, own[:used], values[start:stop], counts[start:stop])
+            for (failed, _, _, used), (low, high), own, (start, stop) in parts
+        ]
         tallies += [EventTally(covered, *state) for state in self.event_states.tolist()]
         return dict(zip(self.probes, tallies, strict=True))

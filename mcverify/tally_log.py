@@ -5,11 +5,13 @@ import itertools
 import json
 from collections import Counter
 from collections.abc import Iterable
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pydantic_core import to_json
 
 from mcverify import files, spans
 from mcverify.records import Record
@@ -62,7 +64,7 @@ class TallyLog:
 
 @functools.lru_cache(maxsize=4096)
 def _probe_text(probe: Probe) -> str:
-    return json.dumps(probe._asdict())
+    return to_json(probe._asdict()).decode()
 
 
 @functools.lru_cache(maxsize=4096)
@@ -76,21 +78,32 @@ def _lists(arrays: list[np.ndarray]) -> pa.Array:
     return pa.LargeListArray.from_arrays(offsets, np.concatenate(arrays, axis=None))
 
 
+def _repeated(values: list[Any], kind: pa.DataType) -> pa.Array:
+    """A column of few distinct values, each converted once."""
+    codes = {value: code for code, value in enumerate(dict.fromkeys(values))}
+    return pa.array(list(codes), kind).take(np.array([codes[value] for value in values]))
+
+
 def _encode(records: list[Record]) -> pa.Table:
-    entries = [(record, probe, tally) for record in records for probe, tally in record.tallies.items()]
-    series = [tally if isinstance(tally, SeriesTally) else NO_SERIES for *_, tally in entries]
-    events = [tally if isinstance(tally, EventTally) else NO_EVENTS for *_, tally in entries]
+    tallies = [tally for record in records for tally in record.tallies.values()]
+    owners = np.repeat(np.arange(len(records)), [len(record.tallies) for record in records])
+    series = [tally if type(tally) is SeriesTally else NO_SERIES for tally in tallies]
+    events = [tally if type(tally) is EventTally else NO_EVENTS for tally in tallies]
+
+    def column(tallies: list[Any], name: str) -> list[Any]:
+        return list(map(attrgetter(name), tallies))
+
     return pa.table(
         {
-            "cell": [record.id for record, *_ in entries],
-            "seconds": [record.seconds for record, *_ in entries],
-            "raised": pa.array([r.raised and json.dumps(r.raised) for r, *_ in entries], pa.string()),
-            "probe": [_probe_text(probe) for _, probe, _ in entries],
-            "covered": pa.array([tally.covered for *_, tally in entries], pa.list_(pa.list_(pa.int64()))),
-            "failed": [tally.failed for *_, tally in entries],
-            **{name: [getattr(tally, name) for tally in events] for name in _COUNTS},
-            **{name: [getattr(tally, name) for tally in series] for name in ("low", "high")},
-            **{name: _lists([getattr(tally, name) for tally in series]) for name in _ARRAYS},
+            "cell": pa.array([record.id for record in records]).take(owners),
+            "seconds": pa.array([record.seconds for record in records]).take(owners),
+            "raised": pa.array([r.raised and json.dumps(r.raised) for r in records], pa.string()).take(owners),
+            "probe": [_probe_text(probe) for record in records for probe in record.tallies],
+            "covered": _repeated(column(tallies, "covered"), pa.list_(pa.list_(pa.int64()))),
+            "failed": pa.array(column(tallies, "failed"), pa.int64()),
+            **{name: pa.array(column(events, name), pa.int64()) for name in _COUNTS},
+            **{name: pa.array(column(series, name), pa.float64()) for name in ("low", "high")},
+            **{name: _lists(column(series, name)) for name in _ARRAYS},
         }
     )
 

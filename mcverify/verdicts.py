@@ -62,7 +62,7 @@ def judge(claim: Claim, record: Record, delta: float) -> Row:
         if event is not None:
             _judge_rate(row, claim, record.tally(event), delta * (1 - _QUANTILE_SHARE))
         else:
-            row.replicates, row.failed = values.moments()[0] + values.failed, values.failed
+            row.replicates, row.failed = values.size() + values.failed, values.failed
         if claim.bound is not None and 0 < claim.level[1] <= 1:
             _add_tightness(row, claim, values, ratio and record.tally(ratio), delta * _QUANTILE_SHARE)
     if claim.unmet:
@@ -95,6 +95,8 @@ def _series_range(claim: Claim, record: Record) -> Range:
 
 
 def _within(values: SeriesTally, limits: Range) -> bool:
+    if limits[0] <= values.low and values.high <= limits[1]:
+        return True
     slack = ROUNDING * max(1.0, *(abs(end) for end in limits if math.isfinite(end)), 0.0)
     return limits[0] - slack <= values.low and values.high <= limits[1] + slack
 
@@ -227,7 +229,7 @@ def order_at(level: float, count: int) -> int:
 
 def _quantile(claim: Claim, values: SeriesTally, delta: float) -> tuple[float | None, ...]:
     """The bound that would just reach the claimed level, and its interval."""
-    count, level, is_upper = values.moments()[0], claim.level[1], claim.side == "at_most"
+    count, level, is_upper = values.size(), claim.level[1], claim.side == "at_most"
     if count == 0:
         return None, None, None
     if level == 1:

@@ -60,11 +60,12 @@ def test_python_in_the_root_of_a_clone_finds_the_installed_kernels(site, wheel):
 
 
 def test_two_first_runs_at_once_and_then_an_edited_helper(site):
-    code = "from mcverify.kernels import sketch as s; print(s.value_of(1 << 62), len(s.value_of.stats.cache_hits))"
+    code = "from mcverify.kernels.moments import np, total\n"
+    code += "print(total(np.array([[0, 1, 1, 0.0, 0], [1, 1, 1, 2, 0]]))[2], len(total.stats.cache_hits))"
     assert [output(process)[0] for process in [python(site, code), python(site, code)]] == ["2.0", "2.0"]
     assert output(python(site, code)) == ["2.0", "1"]
     helper = site / "mcverify/kernels/elementary.py"
-    helper.write_text(helper.read_text() + "\nfrom numba import njit\nas_float = njit(lambda bits: 7.0)\n")
+    helper.write_text(helper.read_text() + "\nfrom numba import njit\nfma = njit(lambda a, b, c: 14.0)\n")
     assert output(python(site, code)) == ["7.0", "0"]
 
 
