@@ -40,7 +40,7 @@ class InfiniteClass(mc.Simulation):
 
     @staticmethod
     def memory(parameters: Parameters) -> float:
-        return 40.0 * parameters.n
+        return 48.0 * parameters.n
 
 
 erm_class = mc.Experiment(

@@ -40,7 +40,7 @@ class FittedRules(mc.Simulation):
 
     @staticmethod
     def memory(parameters: Parameters) -> float:
-        return 80.0 * parameters.n
+        return 96.0 * parameters.n
 
 
 erm_fitted = mc.Experiment(

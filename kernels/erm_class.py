@@ -6,16 +6,17 @@ W steps at the points and G is linear between them but for a kink at the cut, so
 W/n − G lies just before a point, just after one, at the cut, or at an end.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numba import int64
 
-from mcverify.kernels.draws import BITS, EXPONENTIAL, UNIFORM, fill, fill_rows
-from mcverify.kernels.elementary import as_bits, fma
+from mcverify.kernels.draws import EXPONENTIAL, UNIFORM, fill
+from mcverify.kernels.elementary import as_bits, as_float, fma
 from mcverify.kernels.jit import Array, Word, inline, kernel, routine, subkernel, wide
 from mcverify.kernels.linear import sum_of_magnitudes
-from mcverify.kernels.scratch import TILE, aligned_rows, whole_vectors
+from mcverify.kernels.scratch import VECTOR, aligned_rows
 from mcverify.kernels.sketch import rank_of, value_at
 from mcverify.kernels.streams import exponential, uniform, words
 
@@ -25,6 +26,7 @@ DEVIATION, EXCESS_RISK, OPTIMISM, WINNER, CHOSEN_DEVIATION, DECOMPOSITION_BOUND,
 
 _TIES = 1  # a substream; coordinate j takes 2j for its spacings and 2j + 1 for its order
 _SPARE_BITS = 4096  # the values of the 12 bits that an exponential leaves unused
+_PADDING = 8
 
 
 class Model(NamedTuple):
@@ -43,11 +45,13 @@ class Drift(NamedTuple):
 
 
 class Room(NamedTuple):
-    spacings: Array  # these two for a batch of replicates
+    spacings: Array
     keeps: Array
     points: Array
     walk: Array
-    labels: Array
+    labels: Array  # for stumps
+    tops: Array  # these two for intervals, in memory that the labels share
+    bottoms: Array
 
 
 class Fit(NamedTuple):
@@ -68,50 +72,61 @@ def share_of_ones(cut: float, flip: float) -> float:
 
 
 @wide
-def _split_words(flip: float, spacings: Array, keeps: Array) -> None:
-    """Each word gives a spacing and the first 12 bits of its flip: keep is 1, −1, or 0 if they cannot tell."""
+def _draw_spacings(key: Word, replicate: int, flip: float, spacings: Array, keeps: Array) -> None:
+    """Each word gives a spacing and the first 12 bits of its flip. The spacing is NaN if they cannot tell."""
     edge = int64(flip * _SPARE_BITS)
+    for pair in range(spacings.size // 2):
+        even, odd = words(key, replicate, 0, pair)
+        spacings[2 * pair], spacings[2 * pair + 1] = as_float(even), as_float(odd)
     for i in range(spacings.size):
         word = as_bits(spacings[i])
         spare = int64(word & np.uint64(_SPARE_BITS - 1))
-        spacings[i], keeps[i] = exponential(word), (spare > edge) - (spare < edge)
+        spacings[i], keeps[i] = (np.nan if spare == edge else exponential(word)), (1 if spare > edge else -1)
+
+
+@routine
+def _break_tie(key: Word, replicate: int, flip: float, k: int) -> tuple[float, int]:
+    is_flipped = uniform(words(key, replicate, _TIES, k)[0]) < flip * _SPARE_BITS % 1.0
+    return exponential(words(key, replicate, 0, k // 2)[k % 2]), (-1 if is_flipped else 1)
+
+
+@routine
+def _break_ties(key: Word, replicate: int, flip: float, spacings: Array, keeps: Array) -> None:
+    for start in range(0, spacings.size, VECTOR):
+        k, stop = start, min(start + VECTOR, spacings.size)
+        while k < stop and math.isnan(sum_of_magnitudes(spacings[k:stop])):
+            while not math.isnan(spacings[k]):
+                k += 1
+            spacings[k], keeps[k] = _break_tie(key, replicate, flip, k)
 
 
 @inline
-def _width(n: int) -> int:
-    """Of one replicate's n + 1 words, which come in pairs."""
-    return n + 2 - n % 2
+def first_coordinate(key: Word, replicate: int, model: Model, room: Room) -> int:
+    """Sorted points in points[1 : n + 1], between 0 and 1, and in walk[k] the value of W after the k-th.
 
-
-@routine
-def draw_spacings(key: Word, first: int, count: int, model: Model, room: Room) -> None:
-    """For `count` replicates at once, since one short sample would not fill the vectors."""
-    size = count * _width(model.n)
-    fill_rows(BITS, key, first, 0, 0, _width(model.n), room.spacings[:size])
-    _split_words(model.flip, room.spacings[: whole_vectors(size)], room.keeps)
-
-
-@routine
-def first_coordinate(key: Word, replicate: int, lane: int, model: Model, room: Room) -> None:
-    """Sorted points in points[1 : n + 1], between 0 and 1, and in walk[k] the value of W after the k-th."""
+    Returns the number of points below the cut.
+    """
     n, points, walk = model.n, room.points[1:], room.walk[1:]
-    spacings, keeps = room.spacings[lane * _width(n) :], room.keeps[lane * _width(n) :]
-    undecided = 0
+    _draw_spacings(key, replicate, model.flip, room.spacings, room.keeps)
+    spacings, keeps = room.spacings[: n + 1], room.keeps
+    total = sum_of_magnitudes(spacings)
+    if math.isnan(total):
+        _break_ties(key, replicate, model.flip, spacings, keeps)
+        total = sum_of_magnitudes(spacings)
+    scale, cut, position, height, below = 1.0 / total, model.cut * total, 0.0, 0, n
     for k in range(n):
-        undecided += keeps[k] == 0
-    for k in range(n if undecided else 0):
-        if keeps[k] == 0:
-            is_flipped = uniform(words(key, replicate, _TIES, k)[0]) < model.flip * _SPARE_BITS % 1.0
-            keeps[k] = -1 if is_flipped else 1
-    total, position, height = sum_of_magnitudes(spacings[: n + 1]), 0.0, 0
-    scale, cut = 1.0 / total, model.cut * total
-    for k in range(n):
-        position, keep = position + spacings[k], keeps[k]
-        height += keep if position >= cut else -keep
+        if position + spacings[k] >= cut:
+            below = k
+            break
+        position, height = position + spacings[k], height - keeps[k]
         points[k], walk[k] = position * scale, height
+    for k in range(np.uint64(below), np.uint64(n)):
+        position, height = position + spacings[k], height + keeps[k]
+        points[k], walk[k] = position * scale, height
+    return below
 
 
-@routine
+@inline
 def other_coordinate(key: Word, replicate: int, coordinate: int, model: Model, room: Room) -> None:
     """As `first_coordinate`, for one that the labels ignore: they come in random order. Shuffles them."""
     n, points, walk, labels = model.n, room.points[1:], room.walk[1:], room.labels
@@ -133,27 +148,25 @@ def _middle(points: Array, gap: int) -> float:
 
 
 @inline
-def _gap_holding(points: Array, n: int, t: float) -> int:
-    gap = 0
-    for k in range(1, n + 1):
-        gap += points[k] < t
-    return gap
+def _padded(walk: Array, n: int) -> int:
+    """The number of gaps, made up to whole vectors by empty ones at the end."""
+    tail, last = walk[n:], walk[n]
+    for k in range(_PADDING):
+        tail[k] = last
+    return (n + _PADDING) // _PADDING * _PADDING
 
 
-@routine
-def _fit_threshold(points: Array, walk: Array, n: int, drift: Drift, both_ways: bool) -> Fit:
+@inline
+def _fit_threshold(room: Room, n: int, drift: Drift, kink_gap: int, both_ways: bool) -> Fit:
     """The rule 1{x ≥ t}, or, if allowed and better, 1{x < t}."""
-    slope, kink = n * drift.slope, drift.kink
-    highest = lowest = rank_of(walk[_gap_holding(points, n, kink)] + 0.0)
+    points, walk, slope, kink = room.points, room.walk, n * drift.slope, drift.kink
+    highest = lowest = rank_of(walk[kink_gap] + 0.0)
     least = most = 0  # each packs a height above its gap, so that one integer minimum finds the leftmost
     ends = points[1:]
-    for k in range(n + 1):
-        at_start, at_end = (
-            fma(-slope, abs(points[k] - kink), float(walk[k])),
-            fma(-slope, abs(ends[k] - kink), float(walk[k])),
-        )
-        highest = max(highest, rank_of(at_start), rank_of(at_end))
-        lowest = min(lowest, rank_of(at_start), rank_of(at_end))
+    for k in range(_padded(walk, n)):
+        at_start = rank_of(fma(-slope, abs(points[k] - kink), float(walk[k])))
+        at_end = rank_of(fma(-slope, abs(ends[k] - kink), float(walk[k])))
+        highest, lowest = max(highest, at_start, at_end), min(lowest, at_start, at_end)
         least, most = min(least, (walk[k] << 32) + k), min(most, (-walk[k] << 32) + k)
     zeros, all_ones_risk = 0.5 * (n - walk[n]), 0.5 * (1.0 - drift_at(drift, 1.0))
     offset = zeros - n * all_ones_risk + slope * kink
@@ -167,29 +180,42 @@ def _fit_threshold(points: Array, walk: Array, n: int, drift: Drift, both_ways: 
 
 
 @inline
-def _visit(state: tuple[float, float, float, float], value: float) -> tuple[float, float, float, float]:
-    """The least and greatest value so far, and the greatest rise and fall."""
-    low, high, rise, fall = state
-    low, high = (value if value < low else low), (value if value > high else high)
-    return (
-        low,
-        high,
-        (value - low if value - low > rise else rise),
-        (high - value if high - value > fall else fall),
+def _larger(a: float, b: float) -> float:
+    return a if a > b else b
+
+
+@inline
+def _smaller(a: float, b: float) -> float:
+    return a if a < b else b
+
+
+@inline
+def _within_gaps(room: Room, n: int, drift: Drift, kink_gap: int) -> tuple[float, float]:
+    """Note the extremes of W − nG in each gap. Returns its greatest rise and fall within one."""
+    points, ends, walk, tops, bottoms = room.points, room.points[1:], room.walk, room.tops, room.bottoms
+    most = least = rank_of(0.0)
+    for k in range(_padded(walk, n)):
+        first, last = walk[k] - n * drift_at(drift, points[k]), walk[k] - n * drift_at(drift, ends[k])
+        tops[k], bottoms[k] = _larger(first, last), _smaller(first, last)
+        most, least = max(most, rank_of(last - first)), min(least, rank_of(last - first))
+    first, middle, last = (
+        walk[kink_gap] - n * drift_at(drift, points[kink_gap]),
+        walk[kink_gap] - n * drift_at(drift, drift.kink),
+        walk[kink_gap] - n * drift_at(drift, ends[kink_gap]),
     )
+    tops[kink_gap], bottoms[kink_gap] = max(tops[kink_gap], middle), min(bottoms[kink_gap], middle)
+    return max(value_at(most), middle - first, last - middle), max(-value_at(least), first - middle, middle - last)
 
 
-@routine
-def _fit_interval(points: Array, walk: Array, n: int, drift: Drift) -> Fit:
+@inline
+def _fit_interval(room: Room, n: int, drift: Drift, kink_gap: int) -> Fit:
     """The rule 1{a ≤ x < b}: a maximum subarray."""
-    state, kink_gap = (0.0, 0.0, 0.0, 0.0), _gap_holding(points, n, drift.kink)
-    trough = best = 0
+    points, walk, tops, bottoms = room.points, room.walk, room.tops, room.bottoms
+    rise, fall = _within_gaps(room, n, drift, kink_gap)
+    low, high, trough, best = 0.0, 0.0, 0, 0
     for k in range(n + 1):
-        state = _visit(state, walk[k] - n * drift_at(drift, points[k]))
-        if k == kink_gap:
-            state = _visit(state, walk[k] - n * drift_at(drift, drift.kink))
-        state = _visit(state, walk[k] - n * drift_at(drift, points[np.uint64(k + 1)]))
-        trough = min(trough, walk[k])
+        rise, fall = _larger(tops[k] - low, rise), _larger(high - bottoms[k], fall)
+        low, high, trough = _smaller(bottoms[k], low), _larger(tops[k], high), min(trough, walk[k])
         best = min(best, ((trough - walk[k]) << 32) + k)
     right, left = best & 0xFFFFFFFF, 0
     for k in range(right + 1):
@@ -198,7 +224,7 @@ def _fit_interval(points: Array, walk: Array, n: int, drift: Drift) -> Fit:
     offset = ones - n * all_zeros_risk
     a, b = _middle(points, left & 0xFFFFFFFF), _middle(points, right)
     risk = all_zeros_risk - drift_at(drift, b) + drift_at(drift, a)
-    return Fit(ones + (best >> 32), risk, a, max(abs(offset - state[2]), abs(offset + state[3])) / n)
+    return Fit(ones + (best >> 32), risk, a, max(abs(offset - rise), abs(offset + fall)) / n)
 
 
 @inline
@@ -208,50 +234,47 @@ def signed_labels(walk: Array, labels: Array) -> None:
         labels[k] = (walk[k + 1] - walk[k]) * (k + 1)
 
 
-@routine
-def _fit(key: Word, replicate: int, lane: int, model: Model, room: Room) -> Fit:
-    n, drift, points, walk = model.n, Drift(1.0 - 2.0 * model.flip, model.cut), room.points, room.walk
-    first_coordinate(key, replicate, lane, model, room)
+@inline
+def _fit(key: Word, replicate: int, model: Model, room: Room) -> Fit:
+    n, drift, walk = model.n, Drift(1.0 - 2.0 * model.flip, model.cut), room.walk
+    below = first_coordinate(key, replicate, model, room)
     ones = share_of_ones(model.cut, model.flip)
     if model.rules == MEMORISER:  # a finite set has no mass, and may hold all the 1s or all the 0s
         return Fit(0.0, ones, 0.5 * (n + walk[n]), max(ones, 1.0 - ones))
     if model.rules == INTERVAL:
-        return _fit_interval(points, walk, n, drift)
-    best = _fit_threshold(points, walk, n, drift, model.rules == STUMP)
+        return _fit_interval(room, n, drift, below)
+    best = _fit_threshold(room, n, drift, below, model.rules == STUMP)
     if model.rules == STUMP:
         signed_labels(walk, room.labels)
         deviation = best.deviation
         for coordinate in range(1, model.d):
             other_coordinate(key, replicate, coordinate, model, room)
-            fit = _fit_threshold(points, walk, n, Drift(2.0 * ones - 1.0, 0.0), True)
+            fit = _fit_threshold(room, n, Drift(2.0 * ones - 1.0, 0.0), 0, True)
             best, deviation = (fit if fit.errors < best.errors else best), max(deviation, fit.deviation)
         best = Fit(best.errors, best.risk, best.threshold, deviation)
     return best
 
 
 @subkernel
-def new_room(n: int, batch: int) -> Room:
-    drawn, rows = aligned_rows(2, whole_vectors(batch * _width(n))), aligned_rows(3, n + 2)
-    room = Room(drawn[0], drawn[1].view(np.int64), rows[0], rows[1].view(np.int64), rows[2].view(np.int64)[:n])
-    room.points[0], room.points[n + 1], room.walk[0] = 0.0, 1.0, 0
+def new_room(n: int) -> Room:
+    drawn = (n + 2 * _PADDING) // (2 * _PADDING) * (2 * _PADDING)  # whole vectors of pairs
+    rows = aligned_rows(6, n + 2 + 2 * _PADDING)
+    whole = rows.view(np.int64)
+    room = Room(rows[0, :drawn], whole[1], rows[2], whole[3], whole[4, :n], rows[4], rows[5])
+    room.points[0], room.points[n + 1 :], room.walk[0] = 0.0, 1.0, 0
     return room
 
 
-@subkernel
+@routine
 def draw_one(key: Word, replicate: int, model: Model, room: Room) -> None:
-    draw_spacings(key, replicate, 1, model, room)
-    first_coordinate(key, replicate, 0, model, room)
+    first_coordinate(key, replicate, model, room)
 
 
-@kernel
-def simulate(key: Word, first: int, count: int, model: Model, out: Array) -> None:
-    batch = max(1, 2 * TILE // _width(model.n))
-    room = new_room(model.n, batch)
+@routine
+def _simulate(key: Word, first: int, count: int, model: Model, room: Room, out: Array) -> None:
     best_risk = share_of_ones(model.cut, model.flip) if model.rules == MEMORISER else model.flip
     for i in range(count):
-        if i % batch == 0:
-            draw_spacings(key, first + i, min(batch, count - i), model, room)
-        fit = _fit(key, first + i, i % batch, model, room)
+        fit = _fit(key, first + i, model, room)
         train_error = fit.errors / model.n
         out[DEVIATION, i], out[DECOMPOSITION_BOUND, i] = fit.deviation, 2.0 * fit.deviation
         out[EXCESS_RISK, i], out[WINNER, i] = max(fit.risk - best_risk, 0.0), fit.threshold
@@ -260,9 +283,14 @@ def simulate(key: Word, first: int, count: int, model: Model, out: Array) -> Non
 
 
 @kernel
+def simulate(key: Word, first: int, count: int, model: Model, out: Array) -> None:
+    _simulate(key, first, count, model, new_room(model.n), out)
+
+
+@kernel
 def sample(key: Word, replicate: int, model: Model) -> tuple[Array, Array]:
     """One replicate's x, of shape (n, d), and y."""
-    room = new_room(model.n, 1)
+    room = new_room(model.n)
     points, labels = room.points, room.labels
     x, y = np.empty((model.n, model.d)), np.empty(model.n)
     draw_one(key, replicate, model, room)

@@ -25,7 +25,7 @@ def _heights_at_edges(points: Array, walk: Array, n: int, bins: int, heights: Ar
 def simulate(key: Word, training_key: Word, first: int, count: int, model: Model, rules: int, out: Array) -> None:
     """Rule j has j + 1 equal bins, and says 1 where most of a bin's training labels are 1."""
     n, drift = model.n, Drift(1.0 - 2.0 * model.flip, model.cut)
-    room, training = new_room(n, 1), new_room(n, 1)
+    room, training = new_room(n), new_room(n)
     scores = np.empty(rules, np.int64)
     votes = scores if training_key == key else np.empty(rules, np.int64)
     for i in range(count):
