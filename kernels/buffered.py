@@ -96,28 +96,19 @@ def prefetch(address: int, first: int, remaining: int) -> int:
 def _prefetch(address: int, first: int, remaining: int) -> int:
     state, widest = _integers_at(address), 1
     for source in range(SOURCES):
+        state[_CURSOR + source] = state[_END + source]  # a replicate that raised an exception never finished
         spills = state[_SPILLS + source]
         if spills > 0 and 8 * spills >= state[_SEEN] - state[_SINCE + source]:
             usual = state[_USUAL + source] = (state[_SPILLED_DRAWS + source] + spills - 1) // spills
             state[_WIDTH + source] = usual + usual % 2 if usual <= _WIDEST else 0
-            state[_SPILLS + source], state[_SPILLED_DRAWS + source], state[_SINCE + source] = (
-                0,
-                0,
-                state[_SEEN],
-            )
+            state[_SPILLS + source] = state[_SPILLED_DRAWS + source] = 0
+            state[_SINCE + source] = state[_SEEN]
         widest = max(widest, state[_WIDTH + source])
     lanes = min(remaining, _AREA // widest, 1 + 4 * state[_SEEN])
     for source in range(SOURCES):
         width, start = state[_WIDTH + source], _shared_area(source)
-        fill_rows(
-            source,
-            np.uint64(state[KEY]),
-            first,
-            source,
-            0,
-            width,
-            _floats_at(address)[start : start + lanes * width],
-        )
+        area = _floats_at(address)[start : start + lanes * width]
+        fill_rows(source, np.uint64(state[KEY]), first, source, 0, width, area)
     state[_SEEN] += lanes
     return lanes
 
@@ -127,22 +118,23 @@ def begin(address: int, replicate: int, lane: int) -> None:
     state = _integers_at(address)
     state[REPLICATE] = replicate
     for source in range(SOURCES):
-        start = _shared_area(source) + lane * state[_WIDTH + source]
-        state[_CURSOR + source], state[_END + source] = start, start + state[_WIDTH + source]
+        if state[_WIDTH + source]:  # the others stay empty
+            start = _shared_area(source) + lane * state[_WIDTH + source]
+            state[_CURSOR + source], state[_END + source] = start, start + state[_WIDTH + source]
 
 
 @inline
 def finish(address: int) -> None:
-    """Note how much a replicate used of each source that ran out."""
+    """Note how much a replicate used of each source that ran out, and drop the rest."""
     state = _integers_at(address)
     if _rarely(state[_HAS_SPILLED] != 0):
         state[_HAS_SPILLED] = False
         for source in range(SOURCES):
             if state[_FETCHED_FOR + source] == state[REPLICATE]:
                 state[_SPILLS + source] += 1
-                state[_SPILLED_DRAWS + source] += (
-                    state[_FETCHED + source] - state[_END + source] + state[_CURSOR + source]
-                )
+                unused = state[_END + source] - state[_CURSOR + source]
+                state[_SPILLED_DRAWS + source] += state[_FETCHED + source] - unused
+                state[_CURSOR + source] = state[_END + source]
 
 
 @callback
@@ -156,15 +148,8 @@ def _refill(address: int, source: int, asked: int) -> int:
     # The index has 32 bits, so a replicate that outruns it goes on in a substream of its own.
     substream, position = source + SOURCES * (fetched >> 32), fetched & 0xFFFFFFFF
     size = min(size, (1 << 32) - position)
-    fill_rows(
-        source,
-        np.uint64(state[KEY]),
-        state[REPLICATE],
-        substream,
-        position,
-        1 << 33,
-        _floats_at(address)[start : start + size],
-    )
+    area = _floats_at(address)[start : start + size]
+    fill_rows(source, np.uint64(state[KEY]), state[REPLICATE], substream, position, 1 << 33, area)
     state[_FETCHED + source], state[_FETCHED_FOR + source] = fetched + size, state[REPLICATE]
     state[_END + source], state[_HAS_SPILLED] = start + size, True
     return start

@@ -119,6 +119,23 @@ def inline(function: Function) -> Function:
     return _helper(function, forceinline=True)
 
 
+def with_shortcut(shortcut: Callable[..., float]) -> Callable[[Function], Function]:
+    """An inline routine that first tries a quicker way to the same value, which gives NaN if it cannot tell."""
+
+    def decorate(function: Function) -> Function:
+        in_full = inline(function)
+
+        def either(a: float, b: float, c: float) -> float:
+            value = shortcut(a, b, c)
+            return value if value == value else in_full(a, b, c)
+
+        routine: Any = inline(either)
+        routine._mcverify_plain = function  # what decides the numbers, and so what a run's fingerprint covers
+        return cast(Function, routine)
+
+    return decorate
+
+
 def wide(function: Function) -> Function:
     """A routine made of simple loops over a tile, which get the widest vectors there are."""
     return _helper(function, WideLoops)

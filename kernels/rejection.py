@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from mcverify.kernels.elementary import exp, log, log1p
-from mcverify.kernels.jit import inline
+from mcverify.kernels.elementary import exp, fma, log, log1p
+from mcverify.kernels.jit import inline, with_shortcut
 
 REJECTED = -1.0
 _INVERSION_LIMIT = 30.0  # the mean up to which inversion is faster; transformed rejection is valid from 10
@@ -15,12 +15,22 @@ _STIRLING_ERRORS -= 0.5 * math.log(2.0 * math.pi)
 
 
 @inline
+def _gamma_squeeze(shape: float, normal: float, exponential: float) -> float:
+    """With root = 1 + t, the test below is exponential > 3d ∫₀ᵗ s³/(1 + s) ds, and 1 + s ≥ min(1, root)."""
+    d = shape - 1.0 / 3.0
+    t = normal * (1.0 / math.sqrt(9.0 * d))
+    root, square = 1.0 + t, t * t
+    margin = 1e-14 * (d + 100.0)  # beyond the rounding of the full test
+    is_sure = exponential * (root if root < 1.0 else 1.0) > fma(0.75 * d * square, square, margin)
+    return d * (root * root * root) if is_sure else np.nan
+
+
+@with_shortcut(_gamma_squeeze)
 def gamma_attempt(shape: float, normal: float, exponential: float) -> float:
     """Marsaglia and Tsang (2000), for shape ≥ 1."""
     d = shape - 1.0 / 3.0
     root = 1.0 + normal * (1.0 / math.sqrt(9.0 * d))
     cube = root * root * root
-    # Their squeeze is left out: its mispredicted branch costs more than this logarithm.
     accepted = (root > 1e-100) & (-exponential < 0.5 * normal * normal + d * (1.0 - cube + log(cube)))
     return d * cube if accepted else REJECTED
 

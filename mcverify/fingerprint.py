@@ -16,7 +16,7 @@ import numpy as np
 from pydantic import BaseModel
 
 _OWN_MODULES = ("mcverify.kernels", "mcverify.experiments")
-_WRAPPED = ("py_func", "_defn", "__func__", "fget", "__wrapped__")  # Numba's wrappers, then Python's
+_WRAPPED = ("_mcverify_plain", "py_func", "_defn", "__func__", "fget", "__wrapped__")  # ours, Numba, Python
 
 
 class Fingerprint(NamedTuple):
