@@ -123,9 +123,9 @@ class FiniteClass(mc.Simulation):
             kernel.simulate(key, first + at, len(totals), model, self.wanted, totals, out, at)
 
     def on_gpu(self) -> Callable[[int, int, Any], None]:
-        from mcverify.kernels.cuda import erm_finite
+        from mcverify.kernels.cuda.erm_finite import launcher
 
-        return erm_finite.launcher(self.cell.key, self.model, self.wanted, self.losses)
+        return launcher(self.cell.key, self.model, self.wanted, self.losses)
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         n, risks = self.model.n, self.model.risks

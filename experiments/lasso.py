@@ -21,9 +21,9 @@ class Lasso(FixedDesign):
         lasso_model.simulate(self.cell.key, first, count, self.model, self.gram, out)
 
     def on_gpu(self) -> Callable[[int, int, Any], None]:
-        from mcverify.kernels.cuda import lasso
+        from mcverify.kernels.cuda.lasso import launcher
 
-        return lasso.launcher(self.cell.key, self.model, self.gram)
+        return launcher(self.cell.key, self.model, self.gram)
 
     @staticmethod
     def ranges(parameters: Parameters) -> dict[str, tuple[float, float]]:

@@ -72,9 +72,9 @@ class Selection(mc.Simulation):
         kernel.simulate(self.cell.key, first, count, self.model, self.wanted, out)
 
     def on_gpu(self) -> Callable[[int, int, Any], None]:
-        from mcverify.kernels.cuda import selection
+        from mcverify.kernels.cuda.selection import launcher
 
-        return selection.launcher(self.cell.key, self.model, self.wanted)
+        return launcher(self.cell.key, self.model, self.wanted)
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         p = self.cell.parameters

@@ -11,13 +11,14 @@ from mcverify import resume, spans
 from mcverify.chunks import Done
 from mcverify.device import worker_for
 from mcverify.errors import InputError, RunError
-from mcverify.interface import Cell
+from mcverify.interface import Cell, Experiment
 from mcverify.kept import KeptRows
 from mcverify.limits import MAX_REPLICATES, checked_threads, memory_limit, require_memory
 from mcverify.plan import Plan
 from mcverify.pools import Pool, ProcessPool, pack
 from mcverify.progress import Progress
-from mcverify.records import Record, Run
+from mcverify.recomputing import is_reproduced, is_upgraded
+from mcverify.records import Manifest, Record, Run
 from mcverify.resolve import resolve
 from mcverify.result import Result
 from mcverify.scheduler import Scheduler, missing_jobs
@@ -67,8 +68,7 @@ class Execution:
             else:
                 self.store.lock()
                 if not options.overwrite:
-                    resume.join_manifests(self.store.read_manifest(), manifest, out)
-                    stored = self.store.read().records
+                    stored = _joined(self.store, manifest, plan.experiment)
         self.records = resolve(plan, stored)
         self.state = Run(manifest, stored | self.records)
         for record in self.records.values():
@@ -179,6 +179,17 @@ class Execution:
             self.store.log.write(self.changed.values())
             self.kept.flush()
         self.changed, self.last_checkpoint = {}, time.monotonic()
+
+
+def _joined(store: Store, manifest: Manifest, experiment: Experiment) -> dict[str, Record]:
+    """The stored cells, if this run may add to them."""
+    old = store.read_manifest()
+    if old.fingerprint != manifest.fingerprint and is_upgraded(old, experiment):
+        records = Store(store.path).read().records.values()
+        if all(is_reproduced(store, old, record, experiment) for record in records):
+            old.fingerprint = manifest.fingerprint
+    resume.join_manifests(old, manifest, store.path)
+    return store.read().records
 
 
 def _is_decided(record: Record, delta: float) -> bool:

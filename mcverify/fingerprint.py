@@ -16,6 +16,7 @@ import numpy as np
 from pydantic import BaseModel
 
 _OWN_MODULES = ("mcverify.kernels", "mcverify.experiments")
+_COMPILER = "mcverify.kernels.jit"  # not followed: it reads its own path, which differs between installations
 _WRAPPED = ("_mcverify_plain", "py_func", "_defn", "__func__", "fget", "__wrapped__")  # ours, Numba, Python
 
 
@@ -82,7 +83,9 @@ class _Walk:
             self.local_modules.add(module)
             return True
         package = module.partition(".")[0]
-        return module.startswith(_OWN_MODULES) if package == "mcverify" else package == self.package
+        if package == "mcverify":
+            return module.startswith(_OWN_MODULES) and module != _COMPILER
+        return package == self.package
 
     def visit(self, item: Any) -> None:
         if item is None or isinstance(item, bool | int | float | complex | str | bytes | np.generic):

@@ -11,8 +11,8 @@ from mcverify.chunks import single_threaded_blas
 from mcverify.errors import InputError
 from mcverify.interface import Cell, Experiment
 from mcverify.kernels.scratch import aligned_rows
-from mcverify.parameters import validated
-from mcverify.plan import Setting, identify
+from mcverify.plan import Setting
+from mcverify.recomputing import is_reproduced, is_upgraded, stored_setting
 from mcverify.records import Record
 from mcverify.registry import find_experiment, stop_if_loading
 from mcverify.result import Result, Results, load
@@ -60,7 +60,7 @@ def replay(run: Any, cell: str | None = None, replicate: int = 0, *, experiment:
     record = result.record(cell)
     if not hasattr(replicate, "__index__") or not 0 <= replicate < record.replicates:
         raise InputError(f"replicate {replicate!r} is not in the run, which has 0 to {record.replicates - 1}")
-    model = _experiment(result, experiment)
+    model = _experiment(result, record, experiment)
     setting, wanted = _setting(result, record, model), tuple(name in record.ranges for name in model.outcomes)
     with single_threaded_blas():
         simulation = model.simulation(Cell(setting.parameters, setting.key, result.manifest.seed, wanted))
@@ -80,13 +80,17 @@ def _study_holding(results: Any, cell: str | None) -> Result:
     return results[found[0]]
 
 
-def _experiment(result: Result, given: Any) -> Experiment:
+def _experiment(result: Result, record: Record, given: Any) -> Experiment:
     manifest = result.manifest
     source = given or (result.plan and result.plan.experiment) or manifest.reference
     if not source:
         raise InputError(f"{manifest.experiment} was not defined in a file: pass it, as mc.replay(..., experiment=...)")
     experiment = find_experiment(source, Path())[0]
-    if experiment.name != manifest.experiment or experiment.fingerprint().digest != manifest.fingerprint:
+    is_same = (experiment.name, experiment.fingerprint().digest) == (manifest.experiment, manifest.fingerprint)
+    if not is_same and result.path and is_upgraded(manifest, experiment):
+        with single_threaded_blas():
+            is_same = is_reproduced(Store(result.path), manifest, record, experiment)
+    if not is_same:
         raise InputError(f"the code of {manifest.experiment} has changed since this run, so a replay would differ")
     experiment.prepare()
     return experiment
@@ -96,8 +100,4 @@ def _setting(result: Result, record: Record, experiment: Experiment) -> Setting:
     if result.plan and record.id in result.plan.settings:
         return result.plan.settings[record.id]
     assert result.path is not None
-    store, tables = Store(result.path), result.manifest.tables
-    values = {name: value for name, value in record.parameters.items() if name in experiment.parameters.model_fields}
-    values |= {name: store.read_table(tables[v]) for name, v in values.items() if isinstance(v, str) and v in tables}
-    parameters = validated(experiment.parameters, values, "parameter")
-    return Setting(parameters, identify(experiment, parameters, result.manifest.seed)[1])
+    return stored_setting(Store(result.path), result.manifest, record, experiment)

@@ -60,6 +60,16 @@ def _storable(value: Any) -> Any:
     return str(value) if isinstance(value, Path) else f"<{type(value).__name__}>"
 
 
+def version_changes(manifest: Manifest, now: dict[str, str] | None = None) -> list[str]:
+    """Those since this run that can change a fingerprint. Python keeps its bytecode within a minor version."""
+    before, now = manifest.versions, now or versions()
+    is_changed = {
+        "mcverify": before["mcverify"] != now["mcverify"],
+        "python": before["python"].split(".")[:2] != now["python"].split(".")[:2],
+    }
+    return [f"{name} {before[name]} → {now[name]}" for name in is_changed if is_changed[name]]
+
+
 def conflict(old: Manifest, new: Manifest) -> str:
     """Why the numbers of two runs must not be mixed; empty if they may."""
     if old.experiment != new.experiment:
@@ -70,11 +80,7 @@ def conflict(old: Manifest, new: Manifest) -> str:
         if old.tables.get(label, digest) != digest:
             return f"the data in {label} has changed"
     if old.fingerprint != new.fingerprint:
-        changed = [
-            f"{k} {old.versions[k]} → {new.versions[k]}"
-            for k in ("mcverify", "python")
-            if old.versions[k] != new.versions[k]
-        ]
+        changed = version_changes(old, new.versions)
         return "the simulation's code, or data that it reads, has changed" + "".join(f" ({c})" for c in changed)
     return ""
 

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
+from mcverify.registry import experiment_names, find_experiment
+
 PROBE = "from mcverify.kernels import moments as m; import numpy as np; print(m.total(np.array([[0, 1, 1, 2, 0], [1, 1, 1, 4, 0.]]))[1], m.__file__)"
 
 
@@ -72,3 +74,15 @@ def test_two_first_runs_at_once_and_then_an_edited_helper(site):
 def test_an_installation_where_nothing_can_be_written(site):
     (site / "mcverify/kernels/__pycache__").write_text("a file in the folder's place stops root too")
     assert output(python(site, PROBE, HOME="/proc/none", XDG_CACHE_HOME="/proc/none"))[0] == "3.0"
+
+
+def test_a_fingerprint_depends_on_neither_the_place_of_installation_nor_the_claims(site):
+    code = """
+from mcverify.registry import Path, experiment_names, find_experiment
+for name in experiment_names():
+    experiment = find_experiment(name, Path())[0]
+    experiment.claims.clear()
+    print(experiment.fingerprint().digest)
+"""
+    here = [find_experiment(name, Path())[0].fingerprint().digest for name in experiment_names()]
+    assert output(python(site, code)) == here
