@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcverify.kernels import lasso_driver
+from mcverify.kernels import lasso_driver, lasso_solver
 from mcverify.kernels.draws import fill_noise
 from mcverify.kernels.gram import Gram
 from mcverify.kernels.jit import Array, Word, inline, kernel, routine, subkernel
-from mcverify.kernels.lasso_solver import COEFFICIENTS, MEMBERS, SIZE, TOLERANCE, Workspace
+from mcverify.kernels.lasso_solver import COEFFICIENTS, FINISHED, MEMBERS, SIZE, TOLERANCE, Problem, Workspace
 from mcverify.kernels.linear import largest_magnitude
 
 L2_ERROR, PREDICTION_ERROR, NOISE_LEVEL, SUPPORT_SIZE, SUPPORT_RECOVERED, KKT_RESIDUAL = range(6)
@@ -87,6 +87,29 @@ def write_outcomes(
     out[KKT_RESIDUAL] = residual if converged or residual > 2.0 * TOLERANCE * model.lam else 2.0 * TOLERANCE * model.lam
 
 
+@inline
+def attempt(model: Model, gram: Gram, correlations: Array, noise_level: float, space: Workspace, out: Array) -> bool:
+    """One replicate's outcomes, unless it needs Gram rows or room that are not there."""
+    problem = Problem(gram.rows, gram.slots, gram.largest_norm, correlations, model.lam)
+    lasso_solver.start(problem, space, False)
+    status, residual, converged = lasso_solver.advance(problem, space)
+    if status == FINISHED:
+        write_outcomes(model, correlations, noise_level, space, residual, converged, out)
+    return status == FINISHED
+
+
+@routine
+def _attempt_rows(
+    model: Model, gram: Gram, products: Array, space: Workspace, out: Array, at: int
+) -> tuple[int, float]:
+    """How many rows were solved before one fell short, and that one's noise level. No references are counted here."""
+    for row in range(len(products)):
+        noise_level = add_signal(products[row], model.sigma / len(gram.design), model.signal)
+        if not attempt(model, gram, products[row], noise_level, space, out[:, at + row]):
+            return row, noise_level
+    return len(products), 0.0
+
+
 @kernel
 def simulate(key: Word, first: int, count: int, model: Model, gram: Gram, out: Array) -> None:
     n, p = gram.design.shape
@@ -95,8 +118,13 @@ def simulate(key: Word, first: int, count: int, model: Model, gram: Gram, out: A
     for block in range(first // height * height, first + count, height):  # whole blocks: BLAS's bits depend on shape
         draw_noise(key, block, model, noise)
         np.dot(noise, gram.design, products)
-        for replicate in range(max(block, first), min(block + height, first + count)):
-            correlations = products[replicate - block]
-            noise_level = add_signal(correlations, model.sigma / n, model.signal)
-            _, space, residual, converged = lasso_driver.solve(gram, correlations, model.lam, False, space)
-            write_outcomes(model, correlations, noise_level, space, residual, converged, out[:, replicate - first])
+        row, stop = max(first - block, 0), min(first + count - block, height)
+        while row < stop:
+            solved, noise_level = _attempt_rows(model, gram, products[row:stop], space, out, block + row - first)
+            row += solved
+            if row < stop:
+                _, space, residual, converged = lasso_driver.solve(gram, products[row], model.lam, False, space)
+                write_outcomes(
+                    model, products[row], noise_level, space, residual, converged, out[:, block + row - first]
+                )
+                row += 1

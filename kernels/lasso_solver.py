@@ -53,7 +53,7 @@ def start(problem: Problem, space: Workspace, is_exact: bool) -> None:
     space.counters[SIZE], space.counters[ACTIVE_SIZE], space.counters[IS_EXACT] = 0, 0, is_exact
 
 
-@routine
+@inline
 def residual(problem: Problem, space: Workspace) -> tuple[float, float, float]:
     """The KKT residual, the part of it that is |gradient| beyond λ, and its own rounding error."""
     excess = largest_magnitude(space.gradient) - problem.lam
@@ -77,7 +77,7 @@ def _count_beyond(gradient: Array, cutoff: float) -> int:
     return count
 
 
-@routine
+@inline
 def _enlist(space: Workspace, low: float, high: float) -> int:
     """List the strongest of the violators between these two sizes of gradient. Returns the size wanted."""
     size, members, gradient = space.counters[SIZE], space.indices[MEMBERS], space.gradient
@@ -118,7 +118,7 @@ def _admit(problem: Problem, space: Workspace, grown: int) -> None:
     space.counters[SIZE] = grown
 
 
-@routine
+@inline
 def _descend(space: Workspace, lam: float, tolerance: float, largest_norm: float) -> bool:
     """Coordinate descent, for as long as it promises to beat the exact method. Returns whether it converged."""
     size = space.counters[SIZE]
@@ -236,7 +236,7 @@ def _solve_exactly(space: Workspace, lam: float, tolerance: float) -> None:
     space.counters[ACTIVE_SIZE] = count
 
 
-@routine
+@inline
 def _solve_working_set(problem: Problem, space: Workspace, tolerance: float) -> None:
     size, members = space.counters[SIZE], space.indices[MEMBERS]
     coefficients, gradient = space.vectors[COEFFICIENTS], space.vectors[GRADIENT]

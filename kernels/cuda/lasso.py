@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from mcverify.kernels import draws, lasso_model, lasso_solver
+from mcverify.kernels import draws, lasso_model
 from mcverify.kernels.cuda.launch import THREADS, Fill, affordable_lanes, blocks_for, shared, to_device
 from mcverify.kernels.gram import Gram, form_all_rows
 from mcverify.kernels.jit import Array, Word, routine
 from mcverify.kernels.lasso_model import NOISE, Model
-from mcverify.kernels.lasso_solver import FINISHED, Problem, Workspace
+from mcverify.kernels.lasso_solver import Workspace
 
 _LANES, _COLUMNS = 4, 8  # of X'e that one thread sums in registers
 _FIRST_CAPACITY = 16
@@ -55,24 +55,13 @@ def add_signal(count: int, scale: float, signal: Any, products: Any, noise_level
 
 @routine
 def solve_lane(
-    model: Model,
-    gram: Gram,
-    correlations: Array,
-    noise_level: float,
-    spaces: Workspace,
-    slot: int,
-    out: Array,
-) -> int:
-    problem = Problem(gram.rows, gram.slots, gram.largest_norm, correlations, model.lam)
+    model: Model, gram: Gram, correlations: Array, noise_level: float, spaces: Workspace, slot: int, out: Array
+) -> bool:
     space = Workspace(
         spaces.gradient[:, slot], spaces.counters[:, slot], spaces.indices[:, :, slot], spaces.vectors[:, :, slot],
         spaces.gram[:, :, slot], spaces.factor[:, :, slot],
     )  # fmt: skip
-    lasso_solver.start(problem, space, False)
-    status, residual, converged = lasso_solver.advance(problem, space)
-    if status == FINISHED:
-        lasso_model.write_outcomes(model, correlations, noise_level, space, residual, converged, out)
-    return status
+    return lasso_model.attempt(model, gram, correlations, noise_level, space, out)
 
 
 _solve_lane = shared(solve_lane)
@@ -86,14 +75,14 @@ def solve(
     products: Any,
     noise_levels: Any,
     spaces: Workspace,
-    statuses: Any,
+    is_solved: Any,
     out: Any,
     at: int,
 ) -> None:
     for slot in range(cuda.grid(1), lanes.size, cuda.gridsize(1)):
         lane = lanes[slot]
         correlations = products[: model.beta.size, lane]
-        statuses[lane] = _solve_lane(model, gram, correlations, noise_levels[lane], spaces, slot, out[:, at + lane])
+        is_solved[lane] = _solve_lane(model, gram, correlations, noise_levels[lane], spaces, slot, out[:, at + lane])
 
 
 class _Launcher:
@@ -104,7 +93,7 @@ class _Launcher:
         self.key, self.model, self.gram = key, to_device(model), to_device(gram._replace(design=padded))
         self.lanes = affordable_lanes(8 * (self.n + padded.shape[1]), _MOST_LANES)
         self.noise, self.products = (cuda.device_array((rows, self.lanes)) for rows in (self.n, padded.shape[1]))
-        self.noise_levels, self.statuses = (
+        self.noise_levels, self.is_solved = (
             cuda.device_array(self.lanes),
             cuda.device_array(self.lanes, np.int8),
         )
@@ -148,11 +137,11 @@ class _Launcher:
                     self.products,
                     self.noise_levels,
                     spaces,
-                    self.statuses,
+                    self.is_solved,
                     out,
                     at,
                 )
-            pending = np.flatnonzero(self.statuses.copy_to_host()[:size]).astype(np.int32)
+            pending = np.flatnonzero(self.is_solved.copy_to_host()[:size] == 0).astype(np.int32)
             capacity = min(self.p, 2 * capacity)
             if 4 * pending.size > size:
                 self.spaces.pop(self.capacity, None)
