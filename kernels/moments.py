@@ -7,6 +7,7 @@ merging neighbours in any order ends in the same list.
 
 import numpy as np
 
+from mcverify.kernels.elementary import fma
 from mcverify.kernels.jit import Array, brief_kernel, inline, routine
 
 START, SIZE, COUNT, MEAN, SQUARES = range(5)  # the columns of a list of nodes
@@ -20,7 +21,8 @@ def combine(left: Moments, right: Moments) -> Moments:
     count = left[0] + right[0]
     weight = 0.5 if left[0] == right[0] else right[0] / count
     gap = right[1] - left[1]
-    return count, left[1] + gap * weight, left[2] + right[2] + gap * gap * (left[0] * weight)
+    square = fma(gap, gap, 0.0)  # a plain product would be fused with the sum below in some GPU code, but not all
+    return count, left[1] + gap * weight, left[2] + right[2] + square * (left[0] * weight)
 
 
 @inline

@@ -10,7 +10,7 @@ from numba import int64
 from mcverify.kernels import moments, sketch
 from mcverify.kernels.jit import Array, brief_kernel, inline, kernel, routine, wide
 from mcverify.kernels.scratch import TILE, aligned_rows
-from mcverify.kernels.sketch import HIGHEST, LOWEST, rank_of
+from mcverify.kernels.sketch import HIGHEST, LOWEST, rank_of, value_at
 
 ROUNDING = 1e-12  # a value this close to its bound, relatively, is within it
 NONE = -1  # in place of a row
@@ -24,6 +24,7 @@ _, MET, STRICT, LENIENT, MARGIN, WITNESS = range(6)
 EMPTY_SERIES = np.array([0, HIGHEST, LOWEST, 0])
 EMPTY_EVENT = np.array([0, 0, 0, 0, LOWEST, NONE])
 
+State = tuple[bool, bool, bool, bool, float]  # of an event in one replicate
 _STRETCH = TILE
 
 
@@ -39,9 +40,7 @@ def series_value(value: float, other: float, premise: float, operation: int) -> 
 
 
 @inline
-def event_state(
-    value: float, strict: float, lenient: float, premise: float, sign: float, tolerance: float
-) -> tuple[bool, bool, bool, bool, int]:
+def event_state(value: float, strict: float, lenient: float, premise: float, sign: float, tolerance: float) -> State:
     """Whether one replicate failed, met the premise, and is within each end of the bound; then its margin."""
     met = premise != 0.0
     failed = met & ((value != value) | (strict != strict) | (premise != premise))
@@ -49,13 +48,23 @@ def event_state(
     strict_limit = sign * strict + (tolerance + ROUNDING * abs(strict))
     lenient_limit = sign * lenient + (tolerance + ROUNDING * abs(lenient))
     within_strict, within_lenient = sign * value <= strict_limit, sign * value <= lenient_limit
-    margin = sign * value - lenient_limit
-    margin = margin if margin == margin else -np.inf
-    return failed, met, judged & within_strict, judged & within_lenient, rank_of(margin) if judged else LOWEST
+    return failed, met, judged & within_strict, judged & within_lenient, sign * value - lenient_limit
 
 
 @inline
-def event_state_at(columns: Array, i: int, event: Array, limits: Array) -> tuple[bool, bool, bool, bool, int]:
+def may_be_worse(state: State, worst: float) -> bool:
+    """A quick test that passes every replicate whose `margin_of` exceeds the worst so far, which starts as NaN."""
+    return state[MET] & (not state[FAILED]) & (not state[MARGIN] <= worst)
+
+
+@inline
+def margin_of(state: State) -> float:
+    """An infinite value is not past an infinite bound."""
+    return state[MARGIN] if state[MARGIN] == state[MARGIN] else -np.inf
+
+
+@inline
+def event_state_at(columns: Array, i: int, event: Array, limits: Array) -> State:
     strict = limits[STRICT_BOUND] if event[OTHER] == NONE else columns[event[OTHER], i]
     lenient = limits[LENIENT_BOUND] if event[OTHER] == NONE else strict
     premise = 1.0 if event[PREMISE] == NONE else columns[event[PREMISE], i]
@@ -84,45 +93,41 @@ def merge_events(state: Array, others: Array) -> None:
         merge_event(state, other)
 
 
+@inline
+def _counted(counts: tuple[int, ...], state: State, worst: float) -> tuple[int, ...]:
+    failed, met, strict, lenient, suspects = counts
+    suspects += may_be_worse(state, worst)
+    return failed + state[FAILED], met + state[MET], strict + state[STRICT], lenient + state[LENIENT], suspects
+
+
 @wide
-def _tally_event(columns: Array, start: int, stop: int, first: int, event: Array, limits: Array, state: Array) -> None:
-    values = columns[event[ROW], start:stop]
-    sign, strict, lenient, tolerance = (
-        limits[SIGN],
-        limits[STRICT_BOUND],
-        limits[LENIENT_BOUND],
-        limits[TOLERANCE],
-    )
-    failed = met = within_strict = within_lenient = 0
-    worst = LOWEST
+def _count_event(columns: Array, start: int, stop: int, event: Array, limits: Array, state: Array) -> bool:
+    """Returns whether any of these replicates may be the new witness."""
+    values, counts, worst = columns[event[ROW], start:stop], (0, 0, 0, 0, 0), value_at(state[MARGIN])
+    sign, strict, lenient, tolerance = limits[SIGN], limits[STRICT_BOUND], limits[LENIENT_BOUND], limits[TOLERANCE]
     if event[OTHER] == NONE and event[PREMISE] == NONE:
         for i in range(values.size):
-            a, b, c, d, margin = event_state(values[i], strict, lenient, 1.0, sign, tolerance)
-            failed, met, worst = failed + a, met + b, max(worst, margin)
-            within_strict, within_lenient = within_strict + c, within_lenient + d
+            counts = _counted(counts, event_state(values[i], strict, lenient, 1.0, sign, tolerance), worst)
     else:
-        bounds, premises = (
-            columns[max(event[OTHER], 0), start:stop],
-            columns[max(event[PREMISE], 0), start:stop],
-        )
+        bounds, premises = columns[max(event[OTHER], 0), start:stop], columns[max(event[PREMISE], 0), start:stop]
         is_random, has_premise = event[OTHER] != NONE, event[PREMISE] != NONE
         for i in range(values.size):
             bound, premise = bounds[i], premises[i]
-            a, b, c, d, margin = event_state(
-                values[i], bound if is_random else strict, bound if is_random else lenient,
-                premise if has_premise else 1.0, sign, tolerance,
-            )  # fmt: skip
-            failed, met, worst = failed + a, met + b, max(worst, margin)
-            within_strict, within_lenient = within_strict + c, within_lenient + d
-    state[FAILED] += failed
-    state[MET] += met
-    state[STRICT] += within_strict
-    state[LENIENT] += within_lenient
-    if worst > state[MARGIN]:
-        i = start
-        while event_state_at(columns, i, event, limits)[4] != worst:
-            i += 1
-        state[MARGIN], state[WITNESS] = worst, first + i
+            ends, premise = ((bound, bound) if is_random else (strict, lenient)), (premise if has_premise else 1.0)
+            counts = _counted(counts, event_state(values[i], ends[0], ends[1], premise, sign, tolerance), worst)
+    for field in range(MARGIN):
+        state[field] += counts[field]
+    return counts[MARGIN] > 0
+
+
+@routine
+def _find_witness(columns: Array, start: int, stop: int, first: int, event: Array, limits: Array, state: Array) -> None:
+    worst = value_at(state[MARGIN])
+    for i in range(start, stop):
+        found = event_state_at(columns, i, event, limits)
+        if may_be_worse(found, worst) and not margin_of(found) <= worst:
+            worst = margin_of(found)
+            state[MARGIN], state[WITNESS] = rank_of(worst), first + i
 
 
 @routine
@@ -188,5 +193,7 @@ def tally_block(
             start = stop
     for e in range(len(events)):
         for start in range(0, count, _STRETCH):
-            _tally_event(columns, start, min(count, start + _STRETCH), first, events[e], limits[e], event_states[e])
+            stop = min(count, start + _STRETCH)
+            if _count_event(columns, start, stop, events[e], limits[e], event_states[e]):
+                _find_witness(columns, start, stop, first, events[e], limits[e], event_states[e])
     return pool

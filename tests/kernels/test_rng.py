@@ -4,10 +4,11 @@ import pytest
 from scipy import stats
 
 import mcverify as mc
-from mcverify.kernels import buffered, draws
+from mcverify.kernels import buffered, draws, jit, rejection
 
 KEY = np.uint64(7)
 SIZE = 300_000
+FULL_GAMMA_ATTEMPT = jit.inline(rejection.gamma_attempt._mcverify_plain)
 CONTINUOUS = [
     ("random", (), stats.uniform()), ("uniform", (-1.0, 3.0), stats.uniform(-1, 4)),
     ("normal", (1.0, 2.0), stats.norm(1, 2)), ("standard_normal", (), stats.norm()),
@@ -123,3 +124,38 @@ def test_buffering_never_changes_a_value():
     for replicate, value in enumerate(result.replicates()["value"].to_pylist()):
         count = int(3000 * draws.draw(draws.UNIFORM, key, replicate, draws.BITS, 1)[0] ** 6)
         assert value == draws.draw(draws.NORMAL, key, replicate, draws.NORMAL, count + 1)[-1]
+
+
+@numba.njit
+def gamma_attempts(shape, normals, exponentials, attempt):
+    return np.array([attempt(shape, normals[i], exponentials[i]) for i in range(normals.size)])
+
+
+@pytest.mark.parametrize("shape", [1.0, 1.3, 2.5, 40.0, 1e6, 1e15])
+def test_the_gamma_squeeze_changes_no_value(shape):
+    generator = np.random.default_rng(1)
+    normals = generator.uniform(-8.6, 8.6, SIZE) * generator.choice([1, 0.1, 0.001], SIZE)
+    exponentials = np.exp(generator.uniform(-36, 3.6, SIZE))
+    found = gamma_attempts(shape, normals, exponentials, rejection.gamma_attempt)
+    assert np.array_equal(found, gamma_attempts(shape, normals, exponentials, FULL_GAMMA_ATTEMPT))
+    assert 0 < (found == rejection.REJECTED).mean() < 0.9
+
+
+def test_a_replicate_that_raises_leaves_no_draws_to_the_next():
+    @mc.experiment
+    def fragile(rng) -> float:
+        if rng.random() < 0.05:
+            first = rng.normal()
+            if first < 0:
+                raise ValueError("negative")
+            return first
+        return 0.0
+
+    result = mc.run(fragile, replicates=5000, keep="all")
+    key = next(iter(result.plan.settings.values())).key
+    uniforms, normals = (
+        np.array([draws.draw(law, key, replicate, source, 1)[0] for replicate in range(5000)])
+        for law, source in ((draws.UNIFORM, draws.BITS), (draws.NORMAL, draws.NORMAL))
+    )
+    expected = np.where(uniforms < 0.05, np.where(normals < 0, np.nan, normals), 0.0)
+    np.testing.assert_array_equal(result.replicates()["value"], expected)

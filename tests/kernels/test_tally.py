@@ -76,3 +76,17 @@ def test_values_over_the_whole_range_of_floats():
 def test_a_tie_up_to_rounding_is_within_the_bound():
     event = Event("x", None, None, 1.0, 0.3, 0.3, 0.0)
     assert tallied(np.array([[0.1 + 0.2, 0.3 + 1e-11]]), probes=[event])[event].lenient == 1
+
+
+@pytest.mark.parametrize(
+    ("values", "bounds", "witness"),
+    [
+        ([np.nan, np.inf, np.inf], [1, np.inf, np.inf], 1),
+        ([np.inf, 0, 3, 3], [np.inf, 1, 1, 1], 2),
+        ([np.nan, np.nan], [1, 1], -1),
+        ([*[0] * 3000, 1, 1], [2] * 3002, 3000),
+    ],
+)
+def test_the_witness_is_the_first_of_the_worst_that_did_not_fail(values, bounds, witness):
+    event = Event("x", None, "bound", 1.0, 0.0, 0.0, 0.0)
+    assert tallied(np.array([values, bounds], float), probes=[event])[event].witness == witness
