@@ -13,7 +13,7 @@ from mcverify.kernels.cuda.launch import affordable_lanes
 from mcverify.spans import Spans
 from mcverify.tallies import Accumulator, Probe, Tally
 
-_MOST_REPLICATES = 1 << 27
+_MOST_REPLICATES = 1 << 26
 _NODES = 1 << 14
 
 
@@ -55,6 +55,12 @@ class GpuAccumulator(Accumulator):
         self.partial_events = cuda.to_device(self.event_states[:, None].repeat(kernels.BLOCKS, 1))
         self.states = cuda.to_device(self.series_states)
         self.new_nodes, self.most_new_nodes = cuda.device_array((len(self.series), _NODES, 5)), 0
+        self.event_tables = cuda.to_device(self.events), cuda.to_device(self.limits)
+        self.targets = [
+            (tuple(series), sketches[i], self.states[i], self.new_nodes[i])
+            for i, series in enumerate(self.series.tolist())
+        ]
+        self.marks = [cuda.event(), cuda.event()]
 
     def add(self, columns: Any, count: int, first: int) -> None:
         stretches = (first + count - 1) // kernels.STRETCH - first // kernels.STRETCH + 1
@@ -62,17 +68,21 @@ class GpuAccumulator(Accumulator):
             self._fetch_nodes()
         self.most_new_nodes += stretches + moments.MAX_NODES
         blocks = min(kernels.BLOCKS, -(-count // (16 * kernels.THREADS)))
-        for i, series in enumerate(map(tuple, self.series.tolist())):
-            table, state = self.sketches[i], self.states[i]
-            kernels.add_to_sketch[blocks, kernels.SKETCH_THREADS](
+        for series, table, state, nodes in self.targets:
+            is_plain = series[tally.OTHER] == series[tally.PREMISE] == tally.NONE
+            sketch_blocks = min(blocks, kernels.sketch_blocks())
+            kernels.sketch_kernel(is_plain)[sketch_blocks, kernels.SKETCH_THREADS](
                 columns, count, series, state, table.pages, table.is_touched
             )
-            kernels.add_moments[stretches, kernels.THREADS](columns, count, first, series, state, self.new_nodes[i])
-        for i, (event, limits) in enumerate(zip(self.events.tolist(), self.limits.tolist(), strict=True)):
-            kernels.add_event[blocks, kernels.THREADS](
-                columns, count, first, tuple(event), tuple(limits), self.partial_events[i]
+            kernels.moments_kernel(is_plain)[stretches, kernels.THREADS](columns, count, first, series, state, nodes)
+        if len(self.events):
+            kernels.add_events[(len(self.events), blocks), kernels.THREADS](
+                columns, count, first, *self.event_tables, self.partial_events
             )
-        cuda.synchronize()  # the caller sizes its blocks by the clock
+        # The caller sizes its blocks by the clock, so it must wait; but only for the block before, or the GPU would.
+        self.marks.reverse()
+        self.marks[0].record()
+        self.marks[1].synchronize()
 
     def _fetch_nodes(self) -> None:
         states = self.states.copy_to_host()
@@ -96,6 +106,7 @@ class GpuAccumulator(Accumulator):
                 offsets[page] = sum(map(len, pool))
                 pool.append(buckets.ravel())
         self.pool = np.concatenate(pool)
+        self.pool[0] = self.pool.size
         for state, partials in zip(self.event_states, self.partial_events.copy_to_host(), strict=True):
             tally.merge_events(state, partials)
         return super().collect(covered)

@@ -31,23 +31,21 @@ def launches():
     def set_up(experiment):
         return experiment.simulation(mc.Cell(experiment.parameters(), KEY, 1, (True,)))
 
-    for name, choice in (("selection", (1, 4, True)), ("selection_all", (2**14 - 1, 1, False))):
+    for name, choice in (("selection", (1, True, True)), ("selection_all", (2**14 - 1, True, False))):
         yield (
             name,
             selection_kernels.kernel_for(*choice),
-            (KEY, 0, 1, set_up(selection.selection).model, floats(2)),
+            (KEY, 0, 1, set_up(selection.selection).model, integers(1, np.uint64), floats(2)),
         )
     model = set_up(erm_finite.erm_finite).model
     yield "erm_finite", erm_kernels.kernel_for(2**11 - 1), (KEY, 0, 1, model, floats(2), floats(2), 0)
     yield "erm_table", erm_kernels.sample_totals, (KEY, 0, 1, 1, integers(2, np.uint8), floats(2))
     layout = (0, 0, 0, 0)
-    yield (
-        "sketch",
-        tally.add_to_sketch,
-        (floats(2), 1, layout, integers(1), integers(3), integers(1, np.int8)),
-    )
-    yield "moments", tally.add_moments, (floats(2), 1, 0, layout, integers(1), floats(2))
-    yield "event", tally.add_event, (floats(2), 1, 0, layout, (0.0,) * 4, integers(2))
+    for suffix, is_plain in (("", True), ("_derived", False)):
+        sketch = integers(3), integers(1, np.int8)
+        yield f"sketch{suffix}", tally.sketch_kernel(is_plain), (floats(2), 1, layout, integers(1), *sketch)
+        yield f"moments{suffix}", tally.moments_kernel(is_plain), (floats(2), 1, 0, layout, integers(1), floats(2))
+    yield "event", tally.add_events, (floats(2), 1, 0, integers(2), floats(2), integers(3))
     yield "clear", tally.clear_pages, (integers(3), integers(1, np.int8))
     yield "noise", lasso_kernels.draw_noise, (KEY, 0, 1, 0, 0.0, floats(2))
     yield "multiply", lasso_kernels.multiply, (floats(2), floats(2), 1, floats(2))

@@ -36,7 +36,7 @@ def test_the_simulated_gpu_agrees_with_the_cpu():
 @needs_extra
 def test_every_kernel_compiles_to_ptx():
     lines = subprocess.check_output([sys.executable, ROOT / "tests/cuda_ptx.py"], text=True).splitlines()
-    assert len(lines) == 12
+    assert len(lines) == 14
     assert all(line.split()[1] == "1" for line in lines)
 
 

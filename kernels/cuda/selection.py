@@ -1,4 +1,4 @@
-"""`selection` on a GPU: a thread is a tile of a few lanes, which the compiler keeps in registers."""
+"""`selection` on a GPU: a thread for each replicate."""
 
 import functools
 from typing import Any
@@ -7,43 +7,45 @@ import numpy as np
 from numba import cuda
 
 from mcverify.kernels import selection
+from mcverify.kernels.cuda import screening
 from mcverify.kernels.cuda.launch import THREADS, Fill, blocks_for, shared, to_device
+from mcverify.kernels.cuda.screening import TOO_CLOSE
 from mcverify.kernels.jit import Word
-from mcverify.kernels.selection import WORK_ROWS, Model
+from mcverify.kernels.selection import BIAS, ERROR, OWN, WINNER, WORK_ROWS, Model
 
-_LANES = 4  # share the constants and the loop, in the plain cases that leave registers for them
+_OF_THE_WINNER = 1 << ERROR | 1 << WINNER | 1 << BIAS
 
-_simulate_tile = shared(selection.simulate_tile)
+_simulate_tile, _winner = shared(selection.simulate_tile), shared(screening.winner)
 
 
 @functools.cache
-def kernel_for(wanted: int, lanes: int, is_independent: bool) -> Any:
+def kernel_for(wanted: int, is_absolute: bool, is_screened: bool) -> Any:
     """Compiled for each set of outcomes, so that what is not needed takes no registers."""
 
     @cuda.jit
-    def simulate(key: Word, first: int, count: int, given: Model, out: Any) -> None:
-        work = cuda.local.array((WORK_ROWS, lanes), np.float64)
-        model = Model(
-            given.theta,
-            0.0 if is_independent else given.rho,
-            given.is_absolute,
-            given.share,
-            given.alpha,
-            given.hybrid_alpha,
-            given.hybrid_window,
-            given.fixed_lengths,
-        )
-        start = cuda.grid(1) * lanes
-        while start < count:  # may run a few lanes past it, into the block's slack
-            _simulate_tile(key, first + start, model, wanted, work, lanes, out[:, start:], 0, lanes)
-            start += cuda.gridsize(1) * lanes
+    def simulate(key: Word, first: int, count: int, model: Model, means: Any, out: Any) -> None:
+        work, i = cuda.local.array((WORK_ROWS, 1), np.float64), np.uint64(cuda.grid(1))
+        while i < np.uint64(count):
+            at, index, noise = np.int64(i), TOO_CLOSE, 0.0
+            if is_screened:
+                index, noise = _winner(key, first + at, OWN, model.theta, means, is_absolute)
+            if index == TOO_CLOSE:
+                _simulate_tile(key, first + at, model, wanted, work, 1, out, at, at + 1)
+            else:
+                if wanted >> ERROR & 1:
+                    out[ERROR, i] = abs(noise)
+                if wanted >> BIAS & 1:
+                    out[BIAS, i] = noise
+                if wanted >> WINNER & 1:
+                    out[WINNER, i] = index
+            i += np.uint64(cuda.gridsize(1))
 
     return simulate
 
 
 def launcher(key: Word, model: Model, wanted: int) -> Fill:
-    lanes = _LANES if wanted < 1 << selection.FIXED_ERROR else 1
-    simulate, on_device = kernel_for(wanted, lanes, model.rho == 0), to_device(model)
-    return lambda first, count, out: simulate[blocks_for(-(-count // lanes)), THREADS](
-        key, first, count, on_device, out
-    )
+    is_plain = not wanted & ~_OF_THE_WINNER and model.rho == 0
+    is_screened = bool(is_plain and np.nanmax(np.abs(model.theta)) <= screening.LARGEST_MEAN)
+    simulate, on_device = kernel_for(wanted, model.is_absolute, is_screened), to_device(model)
+    means = cuda.to_device(screening.packed(model.theta))
+    return lambda first, count, out: simulate[blocks_for(count), THREADS](key, first, count, on_device, means, out)

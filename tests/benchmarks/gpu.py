@@ -18,6 +18,11 @@ CHECKS = [
     ("selection", {"claims": ["naive", "bonferroni"]}, 3_000_017),
     (
         "selection",
+        {"parameters": {"m": 101, "theta": [1, 0, 1], "rule": "max"}, "claims": [], "outcomes": ["bias", "winner"]},
+        2_000_000,
+    ),
+    (
+        "selection",
         {
             "parameters": {"m": 7, "theta": [2, -1], "rho": 0.3},
             "outcomes": ["bias", "winner", "hybrid_length"],
