@@ -57,12 +57,14 @@ class Generalization(mc.Simulation):
         self.model = cell.parameters.model()
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
-        sample, test = self.cell.parameters.room()
-        kernel.simulate(self.cell.key, first, count, self.model, self.wanted, sample, test, out)
+        p = self.cell.parameters
+        samples, tests = p.room(training.batch_size(p.n + p.n_test, p.p))
+        kernel.simulate(self.cell.key, first, count, self.model, self.wanted, samples, tests, out)
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         sample, test = self.cell.parameters.room()
-        scores = kernel.fold_scores(self.cell.key, replicate, training.TRAIN, self.model, sample, test)
+        kernel.draw(self.cell.key, replicate, 1, training.TRAIN, self.model, sample, test)
+        scores = kernel.fold_scores(self.model, sample, test)
         errors = {"train_errors": scores[kernel.TRAIN], "test_errors": scores[kernel.TEST]}
         return (
             named(sample)

@@ -62,9 +62,9 @@ class Validation(Rows):
         """n_t and n_s: the training and test rows of a split, or their means over the folds."""
         return (self.n - self.n / self.folds, self.n / self.folds) if self.folds else (self.n, self.n_test)
 
-    def room(self) -> tuple[Sample, Sample]:
+    def room(self, replicates: int = 1) -> tuple[Sample, Sample]:
         """For one thread's training and test rows."""
-        return empty_sample(self.n, self.p), empty_sample(self.n_test, self.p)
+        return empty_sample(replicates * self.n, self.p), empty_sample(replicates * self.n_test, self.p)
 
     def fewest_training_rows(self) -> int:
         return self.n - math.ceil(self.n / self.folds) if self.folds else self.n

@@ -7,7 +7,8 @@ from scipy.special import stdtrit
 import mcverify as mc
 from mcverify.experiments.common import NON_NEGATIVE, critical_value
 from mcverify.experiments.random_design import Rows, named
-from mcverify.kernels import generalization, training
+from mcverify.kernels import training
+from mcverify.kernels import wald as kernel
 
 
 class Parameters(Rows):
@@ -28,12 +29,12 @@ class Wald(mc.Simulation):
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
         p = self.cell.parameters
-        sample, precision = training.empty_sample(p.n, p.p), p.precision_trace() / p.p
-        generalization.wald_statistics(self.cell.key, first, count, self.population, sample, precision, out)
+        samples, precision = training.empty_sample(training.batch_size(p.n, p.p) * p.n, p.p), p.precision_trace() / p.p
+        kernel.simulate(self.cell.key, first, count, self.population, p.n, precision, samples, out)
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         sample = training.empty_sample(self.cell.parameters.n, self.cell.parameters.p)
-        training.draw_sample(self.cell.key, replicate, training.TRAIN, self.population, sample)
+        training.draw_samples(self.cell.key, replicate, 1, training.TRAIN, self.population, sample)
         return named(sample) | {"beta": self.population.beta}
 
     @staticmethod

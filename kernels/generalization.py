@@ -1,15 +1,13 @@
 """Least squares on random rows, scored on a test sample or by folds."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from mcverify.kernels import cholesky, training
+from mcverify.kernels import training
 from mcverify.kernels.gram import correlate
-from mcverify.kernels.jit import Array, Word, inline, kernel, reduction, subkernel
-from mcverify.kernels.linear import dot
-from mcverify.kernels.training import Population, Sample, draw_sample, mean_square, residuals
+from mcverify.kernels.jit import Array, Word, inline, kernel, reduction, routine, subkernel
+from mcverify.kernels.training import Population, Sample, draw_samples, mean_square, residuals, rows_of
 
 TRAIN_ERROR, TEST_ERROR, RISK, L2_ERROR, SQUARED_L2_ERROR, GR2, TRUTH_WINS, CLIPPED_TEST_ERROR = range(8)
 CLIPPED_GAP, VC_LIMIT, LIGHT_LIMIT, LIGHT_REPAIRED_LIMIT, HEAVY_LIMIT, BOUNDED_LIMIT = range(8, 14)
@@ -43,16 +41,20 @@ def _loss_totals(errors: Array, clip: float) -> tuple[float, float]:
 
 
 @kernel
-def fold_scores(key: Word, replicate: int, substream: int, model: Model, sample: Sample, test: Sample) -> Array:
-    """Draws into `sample` and, for one split, into `test`."""
-    draw_sample(key, replicate, substream, model.population, sample)
+def draw(key: Word, first: int, count: int, substream: int, model: Model, samples: Sample, tests: Sample) -> None:
+    draw_samples(key, first, count, substream, model.population, samples)
     if model.folds == 1:
-        draw_sample(key, replicate, substream + training.TEST, model.population, test)
+        draw_samples(key, first, count, substream + training.TEST, model.population, tests)
+
+
+@kernel
+def fold_scores(model: Model, sample: Sample, test: Sample) -> Array:
+    """`test` is read only for one split."""
     whole, products = training.cross_products(sample.x), correlate(sample.x, sample.y)
     scores = np.empty((6, model.folds))
     for fold in range(model.folds):
         start, stop = training.fold_edges(model.n, model.folds, fold) if model.folds > 1 else (0, 0)
-        size, held_out = model.n - (stop - start), Sample(sample.x[start:stop], sample.y[start:stop])
+        size, held_out = model.n - (stop - start), rows_of(sample, start, stop)
         correlations = training.training_correlations(products, held_out, size)
         fit = training.least_squares(training.training_matrix(whole, held_out.x, size), correlations)
         errors = residuals(sample.x, sample.y, fit)
@@ -96,37 +98,40 @@ def _variances(scores: Array, others: Array, factor: float) -> tuple[float, floa
     return 0.5 * (total / folds) ** 2, 0.5 * squares / folds**2
 
 
+@routine
+def _write(model: Model, scores: Array, train_y: Array, test_y: Array, row: Array) -> None:
+    train, error, risk = _average(scores[TRAIN]), _average(scores[TEST]), _average(scores[_RISK])
+    row[TRAIN_ERROR], row[TEST_ERROR], row[RISK] = train, error, risk
+    row[L2_ERROR], row[SQUARED_L2_ERROR] = _average(scores[_DISTANCE]), mean_square(scores[_DISTANCE])
+    row[GR2] = training.generalized_r2(train, train_y, error, test_y)
+    limit, clipped_limit = model.factor * train, model.factor * _average(scores[CLIPPED_TRAIN])
+    row[CLIPPED_TEST_ERROR] = _average(scores[CLIPPED_TEST])
+    row[CLIPPED_GAP], row[VC_LIMIT] = row[CLIPPED_TEST_ERROR] - clipped_limit, limit
+    row[LIGHT_LIMIT], row[LIGHT_REPAIRED_LIMIT] = limit + model.light, limit + model.light_repaired
+    row[HEAVY_LIMIT], row[BOUNDED_LIMIT] = limit + model.heavy * risk, clipped_limit + model.bounded
+    row[BOUNDED_REPAIRED_LIMIT] = clipped_limit + model.bounded_repaired
+    row[HAS_GAPS] = model.factor < np.inf and model.folds > 1
+    row[VARIANCE_OF_MEAN] = row[VARIANCE_IF_INDEPENDENT] = np.nan
+
+
 @kernel
 def simulate(
-    key: Word, first: int, count: int, model: Model, wanted: int, sample: Sample, test: Sample, out: Array
+    key: Word, first: int, count: int, model: Model, wanted: int, samples: Sample, tests: Sample, out: Array
 ) -> None:
-    first_fold = Sample(sample.x[: model.n // model.folds], sample.y[: model.n // model.folds])
+    """`samples` and `tests` have room for a batch of replicates."""
+    n, n_test, batch = model.n, model.n_test, samples.y.size // model.n
     for i in range(count):
-        scores = fold_scores(key, first + i, training.TRAIN, model, sample, test)
-        train, error, risk, row = (
-            _average(scores[TRAIN]),
-            _average(scores[TEST]),
-            _average(scores[_RISK]),
-            out[:, i],
-        )
-        row[TRAIN_ERROR], row[TEST_ERROR], row[RISK] = train, error, risk
-        row[L2_ERROR], row[SQUARED_L2_ERROR] = _average(scores[_DISTANCE]), mean_square(scores[_DISTANCE])
-        row[GR2] = training.generalized_r2(train, sample.y, error, sample.y if model.folds > 1 else test.y)
-        limit, clipped_limit = model.factor * train, model.factor * _average(scores[CLIPPED_TRAIN])
-        row[CLIPPED_TEST_ERROR] = _average(scores[CLIPPED_TEST])
-        row[CLIPPED_GAP], row[VC_LIMIT] = row[CLIPPED_TEST_ERROR] - clipped_limit, limit
-        row[LIGHT_LIMIT], row[LIGHT_REPAIRED_LIMIT] = limit + model.light, limit + model.light_repaired
-        row[HEAVY_LIMIT] = limit + model.heavy * risk
-        row[BOUNDED_LIMIT], row[BOUNDED_REPAIRED_LIMIT] = (
-            clipped_limit + model.bounded,
-            clipped_limit + model.bounded_repaired,
-        )
+        at, row = i % batch, out[:, i]
+        if at == 0:
+            draw(key, first + i, batch, training.TRAIN, model, samples, tests)
+        sample, test = rows_of(samples, at * n, (at + 1) * n), rows_of(tests, at * n_test, (at + 1) * n_test)
+        scores = fold_scores(model, sample, test)
+        _write(model, scores, sample.y, sample.y if model.folds > 1 else test.y, row)
         if wanted >> TRUTH_WINS & 1:
-            row[TRUTH_WINS] = _truth_wins(first_fold if model.folds > 1 else test, model)
-        row[HAS_GAPS] = model.factor < np.inf and model.folds > 1
-        row[VARIANCE_OF_MEAN] = row[VARIANCE_IF_INDEPENDENT] = np.nan
+            row[TRUTH_WINS] = _truth_wins(rows_of(sample, 0, n // model.folds) if model.folds > 1 else test, model)
         if row[HAS_GAPS] and wanted >> VARIANCE_OF_MEAN:
-            others = fold_scores(key, first + i, training.SECOND_TRAIN, model, sample, test)
+            draw(key, first + i, 1, training.SECOND_TRAIN, model, sample, test)
+            others = fold_scores(model, sample, test)
             row[VARIANCE_OF_MEAN], row[VARIANCE_IF_INDEPENDENT] = _variances(scores, others, model.factor)
 
 
@@ -135,27 +140,8 @@ def clipped_gaps(key: Word, count: int, model: Model, sample: Sample, test: Samp
     """T_q on the clipped loss: a row for each replicate, a column for each fold."""
     gaps = np.empty((count, model.folds))
     for i in range(count):
-        scores = fold_scores(key, i, training.TRAIN, model, sample, test)
+        draw(key, i, 1, training.TRAIN, model, sample, test)
+        scores = fold_scores(model, sample, test)
         for q in range(model.folds):
             gaps[i, q] = scores[CLIPPED_TEST, q] - model.factor * scores[CLIPPED_TRAIN, q]
     return gaps
-
-
-@kernel
-def wald_statistics(
-    key: Word, first: int, count: int, population: Population, sample: Sample, precision: float, out: Array
-) -> None:
-    """The first coefficient's error over its large-sample standard error, then over its exact one.
-
-    `precision` is the first diagonal entry of Σ⁻¹.
-    """
-    n, p = sample.x.shape
-    column = np.empty(p)
-    for i in range(count):
-        draw_sample(key, first + i, training.TRAIN, population, sample)
-        factor, fit = cholesky.factorise(training.cross_products(sample.x)), correlate(sample.x, sample.y)
-        cholesky.solve(factor, fit)
-        cholesky.inverse_column(factor, 0, column)
-        errors, error = residuals(sample.x, sample.y, fit), abs(fit[0] - population.beta[0])
-        out[0, i] = error / math.sqrt(mean_square(errors) * precision / n)
-        out[1, i] = error / math.sqrt(dot(errors, errors) / (n - p) * column[0])

@@ -70,6 +70,15 @@ class _Helper(_Kernel):
     def __call__(self, *arguments: Any) -> Any:
         return self._entry(*arguments)
 
+    def add_overload(self, compiled: Any) -> None:
+        if not self.targetoptions["_nrt"] and _holds_an_array(compiled.signature.return_type):
+            raise TypeError(f"{self.__name__} counts no references, so its caller would free the array that it returns")
+        super().add_overload(compiled)
+
+
+def _holds_an_array(kind: Any) -> bool:
+    return isinstance(kind, numba.types.Array) or any(map(_holds_an_array, getattr(kind, "types", ())))
+
 
 def _helper(function: Function, pipeline: Any = Compiler, **options: Any) -> Function:
     # Without the runtime there is no reference counting, so slicing an array in a hot loop is free.
@@ -110,7 +119,7 @@ def subkernel(function: Function) -> Function:
 
 
 def routine(function: Function) -> Function:
-    """Compile a helper that allocates nothing, so the GPU can run it too."""
+    """Compile a helper that allocates nothing, so the GPU can run it too. It must not return an array."""
     return _helper(function)
 
 

@@ -9,7 +9,7 @@ from mcverify.kernels import fits, homotopy, training
 from mcverify.kernels.gram import Gram, correlate, new_gram
 from mcverify.kernels.jit import Array, Word, kernel, subkernel
 from mcverify.kernels.linear import add_multiple, copy, dot, largest_magnitude, sum_of_magnitudes
-from mcverify.kernels.training import Population, Sample, Training, draw_sample, mean_square, residuals
+from mcverify.kernels.training import Population, Sample, Training, draw_samples, mean_square, residuals
 
 # Rows of the output: these for the chosen fit, then the same for the baseline, then the rest.
 TRAIN_ERROR, TEST_ERROR, RISK, L2_ERROR, GR2, SUPPORT_SIZE, FIRST_COEFFICIENT = range(7)
@@ -85,8 +85,8 @@ def _squared_distance(a: Array, b: Array) -> float:
 
 @subkernel
 def _draw(key: Word, replicate: int, model: Model, sample: Sample, test: Sample) -> Data:
-    draw_sample(key, replicate, training.TRAIN, model.population, sample)
-    draw_sample(key, replicate, training.TEST, model.population, test)
+    draw_samples(key, replicate, 1, training.TRAIN, model.population, sample)
+    draw_samples(key, replicate, 1, training.TEST, model.population, test)
     gram, products = (
         new_gram(sample.x, max(64, _CACHED_VALUES // sample.x.shape[1])),
         correlate(sample.x, sample.y),
@@ -102,7 +102,7 @@ def _split(data: Data, folds: int, fold: int) -> tuple[Training, Sample, int, in
     """What trains, what tests, and the rows held out. With one fold, those are all the rows and the test sample."""
     sample = data.sample
     start, stop = training.fold_edges(sample.y.size, folds, fold) if folds > 1 else (0, 0)
-    held_out, size = Sample(sample.x[start:stop], sample.y[start:stop]), sample.y.size - (stop - start)
+    held_out, size = training.rows_of(sample, start, stop), sample.y.size - (stop - start)
     rest = Training(data.gram, held_out.x, training.training_correlations(data.products, held_out, size), size)
     return rest, held_out if folds > 1 else data.test, start, stop
 

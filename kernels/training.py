@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 
 from mcverify.kernels import cholesky
-from mcverify.kernels.draws import NORMAL, draw, fill, fill_noise
+from mcverify.kernels.draws import GAUSSIAN, fill_noise
 from mcverify.kernels.elementary import fma
 from mcverify.kernels.gram import Gram, correlate, row_of
-from mcverify.kernels.jit import Array, Word, inline, kernel, subkernel
+from mcverify.kernels.jit import Array, Word, inline, kernel, routine, subkernel
 from mcverify.kernels.linear import add_rows, dot
 
 TRAIN, TEST, SECOND_TRAIN, SECOND_TEST = range(0, 12, 3)  # each sample takes three substreams
+_BATCH_VALUES = 4096
 
 
 class Population(NamedTuple):
@@ -44,23 +45,40 @@ def empty_sample(n: int, p: int) -> Sample:
     return Sample(np.empty((n, p)), np.empty(n))
 
 
+def batch_size(rows: int, p: int) -> int:
+    """How many small samples to draw at once, since one alone would not fill the vectors."""
+    return max(1, _BATCH_VALUES // (rows * (p + 1)))
+
+
+@routine
+def _add_signal(population: Population, x: Array, y: Array) -> None:
+    used = population.beta.size
+    while used > 0 and population.beta[used - 1] == 0.0:
+        used -= 1
+    for i in range(y.size):
+        y[i] = population.sigma * y[i] + dot(population.beta[:used], x[i])
+
+
 @kernel
-def draw_sample(key: Word, replicate: int, substream: int, population: Population, sample: Sample) -> None:
-    x, y = sample
-    n, p = x.shape
-    fill(NORMAL, key, replicate, substream, x.reshape(n * p))
-    fill_noise(population.noise, population.df, key, replicate, substream + 1, y.reshape(1, n))
+def draw_samples(key: Word, first: int, count: int, substream: int, population: Population, samples: Sample) -> None:
+    """The rows of `count` consecutive replicates, one sample below another."""
+    x, y = samples
+    n, p = y.size // count, x.shape[1]
+    fill_noise(GAUSSIAN, 0.0, key, first, substream, x.reshape(count, n * p))
+    fill_noise(population.noise, population.df, key, first, substream + 1, y.reshape(count, n))
     if population.rho != 0.0:
-        common, own = draw(NORMAL, key, replicate, substream + 2, n), math.sqrt(1.0 - population.rho)
-        for i in range(n):
+        common, own = np.empty(y.size), math.sqrt(1.0 - population.rho)
+        fill_noise(GAUSSIAN, 0.0, key, first, substream + 2, common.reshape(count, n))
+        for i in range(y.size):
             row, shared = x[i], math.sqrt(population.rho) * common[i]
             for j in range(p):
                 row[j] = fma(own, row[j], shared)
-    used = p
-    while used > 0 and population.beta[used - 1] == 0.0:
-        used -= 1
-    for i in range(n):
-        y[i] = population.sigma * y[i] + dot(population.beta[:used], x[i])
+    _add_signal(population, x, y)
+
+
+@subkernel
+def rows_of(sample: Sample, start: int, stop: int) -> Sample:
+    return Sample(sample.x[start:stop], sample.y[start:stop])
 
 
 @inline

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from naive import cone_minima, kkt_residual
 from sklearn.linear_model import Lasso, lars_path
 
-from mcverify.kernels import lasso_path, solve_lasso, solvers
+from mcverify.kernels import jit, lasso_path, solve_lasso, solvers
 from mcverify.kernels.restricted_eigenvalue import bracket
 
 FLAWS = ["none", "correlated", "duplicate", "negated", "zero", "collinear", "sum", "binary", "scales"]
@@ -140,3 +140,8 @@ def test_kappa_is_zero_when_a_support_column_is_repeated():
     x = problem(1, 100, 40)[0]
     x[:, 30] = -x[:, 1]
     assert bracket(x, np.array([0, 1]))[:4] == (0, 0, 0, 0)
+
+
+def test_a_routine_cannot_return_an_array():
+    with pytest.raises(Exception, match="counts no references"):
+        jit.routine(lambda values: (1, values[1:]))(np.zeros(3))
