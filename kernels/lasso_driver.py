@@ -51,7 +51,7 @@ def _with_rows(gram: Gram, members: Array) -> Gram:
 
 @routine
 def _begin(gram: Gram, correlations: Array, lam: float, is_exact: bool, space: Workspace) -> tuple[int, float, bool]:
-    problem = Problem(gram.rows, gram.slots, gram.largest_norm, correlations, lam)
+    problem = Problem(gram.rows, gram.slots, gram.largest_norm, len(gram.design), correlations, lam)
     solver.start(problem, space, is_exact)
     return solver.advance(problem, space)
 
@@ -63,7 +63,7 @@ def _resume(gram: Gram, correlations: Array, lam: float, space: Workspace, statu
             space = _enlarged(space)
         else:
             gram = _with_rows(gram, space.indices[solver.MEMBERS, : space.counters[solver.WANTED_SIZE]])
-        problem = Problem(gram.rows, gram.slots, gram.largest_norm, correlations, lam)
+        problem = Problem(gram.rows, gram.slots, gram.largest_norm, len(gram.design), correlations, lam)
         status, residual, converged = solver.advance(problem, space)
         if status == solver.FINISHED:
             return gram, space, residual, converged

@@ -90,7 +90,7 @@ def write_outcomes(
 @inline
 def attempt(model: Model, gram: Gram, correlations: Array, noise_level: float, space: Workspace, out: Array) -> bool:
     """One replicate's outcomes, unless it needs Gram rows or room that are not there."""
-    problem = Problem(gram.rows, gram.slots, gram.largest_norm, correlations, model.lam)
+    problem = Problem(gram.rows, gram.slots, gram.largest_norm, len(gram.design), correlations, model.lam)
     lasso_solver.start(problem, space, False)
     status, residual, converged = lasso_solver.advance(problem, space)
     if status == FINISHED:

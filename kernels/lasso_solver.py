@@ -2,7 +2,8 @@
 
 The work is done on a small working set, which the strongest violators of the KKT conditions join
 until there are none. Coordinate descent solves it. Where that crawls, as it does on nearly collinear
-columns or with a tiny λ, an exact active-set method takes over. Nothing here allocates, so the GPU
+columns or with a tiny λ, an exact active-set method takes over. With p > n and a nearly exact fit, λ is
+approached in steps, or most variables would enter only to leave again. Nothing here allocates, so the GPU
 runs the same code: when a Gram row or more room is needed, `advance` returns and can be called again.
 """
 
@@ -26,12 +27,16 @@ _AIM = 1e-8  # of λ
 _PIVOT_FLOOR = 1e-14
 _CLEAR = 1e-3  # the share of a column outside the span of others, above which it is safe to add many at once
 _REFINEMENTS = 3
+_CROWDING = 0.25  # of n: a working set past this size may be on its way to fitting the data exactly
+_EASING = 0.5  # of the largest gradient: the least λ that a round then aims at
+_MOST_EASINGS = 100
 
 
 class Problem(NamedTuple):
     rows: Array  # of G: see Gram
     slots: Array
     largest_norm: float
+    n: int  # the rows of the design
     correlations: Array
     lam: float
 
@@ -237,15 +242,15 @@ def _solve_exactly(space: Workspace, lam: float, tolerance: float) -> None:
 
 
 @inline
-def _solve_working_set(problem: Problem, space: Workspace, tolerance: float) -> None:
+def _solve_working_set(problem: Problem, space: Workspace, lam: float, tolerance: float) -> None:
     size, members = space.counters[SIZE], space.indices[MEMBERS]
     coefficients, gradient = space.vectors[COEFFICIENTS], space.vectors[GRADIENT]
     for k in range(size):
         gradient[k] = space.gradient[members[k]]
-    if not space.counters[IS_EXACT] and not _descend(space, problem.lam, tolerance, problem.largest_norm):
+    if not space.counters[IS_EXACT] and not _descend(space, lam, tolerance, problem.largest_norm):
         _adopt_descent(space)
     if space.counters[IS_EXACT]:
-        _solve_exactly(space, problem.lam, tolerance)
+        _solve_exactly(space, lam, tolerance)
     slots, weights, nonzero = space.indices[SLOTS], space.vectors[STEP], 0
     for k in range(size):
         if coefficients[k] != 0.0:
@@ -262,20 +267,24 @@ def _solve_working_set(problem: Problem, space: Workspace, tolerance: float) -> 
 def advance(problem: Problem, space: Workspace) -> tuple[int, float, bool]:
     """Solve as far as the rows and the room allow. Returns why it stopped, the residual, and whether that
     meets TOLERANCE even with its rounding error added."""
-    stalls = 0
+    stalls = easings = 0
     while True:
         worst, excess, rounding = residual(problem, space)
         tolerance = max(_AIM * problem.lam, rounding)
         if not worst > 2.0 * tolerance or stalls > _REFINEMENTS:
             return FINISHED, worst, worst + rounding <= TOLERANCE * problem.lam
         size = grown = space.counters[SIZE]
+        lam, largest = problem.lam, problem.lam + excess
+        if _CROWDING * problem.n < size and problem.n < space.gradient.size and easings < _MOST_EASINGS:
+            lam = max(lam, _EASING * largest)
         if excess > 1.5 * tolerance:
-            grown = space.counters[WANTED_SIZE] = _enlist(space, problem.lam + 1.5 * tolerance, problem.lam + excess)
+            grown = space.counters[WANTED_SIZE] = _enlist(space, lam + 1.5 * tolerance, largest)
         if grown > space.indices.shape[1]:
             return NEEDS_ROOM, worst, False
         for k in range(grown):
             if problem.slots[space.indices[MEMBERS, k]] == ABSENT:
                 return NEEDS_ROWS, worst, False
-        stalls += grown == size
+        if grown == size:
+            stalls, easings = stalls + (lam == problem.lam), easings + 1
         _admit(problem, space, grown)
-        _solve_working_set(problem, space, tolerance)
+        _solve_working_set(problem, space, lam, tolerance)

@@ -12,6 +12,7 @@ CASES = {
     "(120, 90), s = 4": {"n": 120, "p": 90, "s": 4},
     "(300, 800), s = 8, equicorrelated": {"n": 300, "p": 800, "s": 8, "design": "equicorrelated"},
     "(200, 500), dense": {"s": 5, "lam_factor": 0.03},
+    "(200, 500), saturated": {"s": 5, "lam_factor": 0.001},
     "(200, 20000), s = 5": {"p": 20_000, "s": 5},
 }
 CLAIMS = ["optimality", "noise_event", "support_recovery"]

@@ -39,7 +39,9 @@ def test_the_solver_meets_its_tolerance_at_any_scale(case, log_ratio, x_scale, y
     x, y, largest = problem(*case)
     lam = largest * 10**log_ratio
     coef, converged = solve_lasso(x * x_scale, y[None] * y_scale, lam * x_scale * y_scale)
-    assert converged[0] or (case[3] in ("collinear", "scales") and log_ratio < -4)
+    norms = np.sqrt(np.mean(x * x, axis=0))
+    rounding = np.finfo(float).eps * norms.max() * norms @ np.abs(coef[0] * x_scale / y_scale)  # of the gradient
+    assert converged[0] or (rounding > 1e-7 * lam and log_ratio < -3)
     assert not converged[0] or kkt_residual(x, y, coef[0] * x_scale / y_scale, lam) <= 1e-6 * lam
 
 
@@ -145,3 +147,14 @@ def test_kappa_is_zero_when_a_support_column_is_repeated():
 def test_a_routine_cannot_return_an_array():
     with pytest.raises(Exception, match="counts no references"):
         jit.routine(lambda values: (1, values[1:]))(np.zeros(3))
+
+
+@pytest.mark.parametrize("flaw", FLAWS)
+@pytest.mark.parametrize("share", [1e-2, 1e-4])
+def test_a_nearly_exact_fit_is_optimal(flaw, share):
+    x, y, largest = problem(3, 60, 200, flaw)
+    lam = share * largest
+    coef, converged = solve_lasso(x, y, lam)
+    assert converged[0]
+    assert kkt_residual(x, y, coef[0], lam) <= 1e-6 * lam
+    assert flaw != "none" or 40 < np.count_nonzero(coef) <= 60
