@@ -15,9 +15,7 @@ Correlation = Annotated[float, Field(ge=0, lt=1)]
 Share = Annotated[float, Field(gt=0, lt=1)]
 Scale = Annotated[float, Field(ge=1e-30, le=1e30)]
 Header = Annotated[
-    bool | None,
-    mc.NoDraws,
-    Field(description="whether the file's first row holds names; unset, it is detected"),
+    bool | None, mc.NoDraws, Field(description="whether the file's first row holds names; unset, it is detected")
 ]
 
 NON_NEGATIVE = (0.0, math.inf)

@@ -11,7 +11,7 @@ from scipy.special import betainc, betaincc
 
 import mcverify as mc
 from mcverify.experiments.common import NON_NEGATIVE, UNIT, Header, Size, hoeffding_radius
-from mcverify.kernels import alias, draws
+from mcverify.kernels import alias, draws, resampling
 from mcverify.kernels import erm_finite as kernel
 
 _ALIAS_ENTRIES = 1 << 24  # past this, tables take longer to build and to read than rejection does
@@ -119,7 +119,7 @@ class FiniteClass(mc.Simulation):
             return kernel.simulate(key, first, count, model, self.wanted, self.losses, out, 0)
         step = max(1, _SAMPLED_VALUES // self.losses.shape[1])
         for at in range(0, count, step):
-            totals = kernel.sample_totals(key, first + at, min(step, count - at), model.n, self.losses)
+            totals = resampling.sample_totals(key, first + at, min(step, count - at), model.n, self.losses)
             kernel.simulate(key, first + at, len(totals), model, self.wanted, totals, out, at)
 
     def on_gpu(self) -> Callable[[int, int, Any], None]:

@@ -128,10 +128,9 @@ def _corollary_objective(parameters: Parameters, folds: int) -> float:
 def _best_folds(parameters: Parameters) -> int | None:
     """Corollary 1's K. It depends on the units of y, so it is no advice."""
     least, best = math.inf, None
-    for folds in range(
-        2,
-        parameters.n + 1 if parameters.folds and not math.isinf(vc_factor(parameters.n, parameters.dimension())) else 0,
-    ):
+    if not parameters.folds or math.isinf(vc_factor(parameters.n, parameters.dimension())):
+        return None
+    for folds in range(2, parameters.n + 1):
         objective = _corollary_objective(parameters, folds)
         if objective > least:
             break
@@ -155,12 +154,7 @@ def _gap_moments(parameters: Parameters, seed: int) -> tuple[float | None, ...]:
 
 
 def _bound(
-    p: Parameters,
-    outcome: str,
-    limit: str,
-    level: float,
-    assumes: dict[str, bool],
-    follows: str | None = "vc_bound",
+    p: Parameters, outcome: str, limit: str, level: float, assumes: dict[str, bool], follows: str | None = "vc_bound"
 ) -> mc.Claim:
     return mc.probability(outcome, at_most=limit, level=level, assumes=assumes, vacuous=p.vacuity(), follows=follows)
 
@@ -267,12 +261,7 @@ def cv_bernstein(
         )
         vacuous = "t = ς − E T is not above 0" if p.slack <= gap_mean_lower else ""
     return mc.probability(
-        "clipped_gap",
-        at_most=p.slack,
-        level=levels,
-        follows="independent_folds",
-        assumes=_folds(p),
-        vacuous=vacuous,
+        "clipped_gap", at_most=p.slack, level=levels, follows="independent_folds", assumes=_folds(p), vacuous=vacuous
     )
 
 

@@ -147,21 +147,14 @@ def l1_shrinks(parameters: Parameters) -> mc.Claim:
     """The step in Proposition 3's proof: ‖b*‖₁ ≤ ‖b‖₁ always. It is true for the lasso against OLS."""
     is_fallacy, tolerance = not parameters.is_lasso_against_ols(), parameters.rounding()
     return mc.always(
-        "l1_norm",
-        at_most="baseline_l1_norm",
-        tolerance=tolerance,
-        fallacy=is_fallacy,
-        follows="beats_baseline",
+        "l1_norm", at_most="baseline_l1_norm", tolerance=tolerance, fallacy=is_fallacy, follows="beats_baseline"
     )
 
 
 @penalized.claim
 def prediction_distance_sure(parameters: Parameters, sigma: float) -> mc.Claim:
     """‖X_s Δ‖² / n_s ≤ H always, for the lasso against OLS."""
-    assumes, tolerance = (
-        {"the lasso against OLS": parameters.is_lasso_against_ols()},
-        sigma * parameters.rounding(),
-    )
+    assumes, tolerance = ({"the lasso against OLS": parameters.is_lasso_against_ols()}, sigma * parameters.rounding())
     return mc.always(
         "prediction_gap", at_most="holder_term", tolerance=tolerance, follows="l1_shrinks", assumes=assumes
     )

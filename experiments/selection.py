@@ -80,10 +80,7 @@ class Selection(mc.Simulation):
         p = self.cell.parameters
         theta = padded(p.theta, p.m)
         own, fresh = (kernel.noise_vector(self.cell.key, replicate, s, p.m, p.rho) for s in (kernel.OWN, kernel.FRESH))
-        parts = {
-            "z_select": theta + own / math.sqrt(p.share),
-            "z_estimate": theta + fresh / math.sqrt(1 - p.share),
-        }
+        parts = {"z_select": theta + own / math.sqrt(p.share), "z_estimate": theta + fresh / math.sqrt(1 - p.share)}
         return {"theta": theta, "z": theta + own, "w": theta + fresh, **parts}
 
     @staticmethod

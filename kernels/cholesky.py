@@ -53,12 +53,7 @@ def backward(factor: Array, x: Array) -> None:
         xd = (x[i + 3] - sd) * d[3]
         xc = (x[i + 2] - sc - xd * c[3]) * c[2]
         xb = (x[i + 1] - sb - xd * b[3] - xc * b[2]) * b[1]
-        x[i], x[i + 1], x[i + 2], x[i + 3] = (
-            (x[i] - sa - xd * a[3] - xc * a[2] - xb * a[1]) * a[0],
-            xb,
-            xc,
-            xd,
-        )
+        x[i], x[i + 1], x[i + 2], x[i + 3] = ((x[i] - sa - xd * a[3] - xc * a[2] - xb * a[1]) * a[0], xb, xc, xd)
     for i in range(rest - 1, -1, -1):
         x[i] = (x[i] - dot(x[i + 1 :], factor[i, i + 1 :])) * factor[i, i]
 

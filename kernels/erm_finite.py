@@ -8,15 +8,13 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import int32, int64
+from numba import int32
 
 from mcverify.kernels import alias
-from mcverify.kernels.draws import UNIFORM, fill_rows
 from mcverify.kernels.elementary import as_bits, as_float, fma, log
 from mcverify.kernels.jit import Array, Word, inline, kernel, routine, wide
-from mcverify.kernels.linear import add_rows
 from mcverify.kernels.rejection import REJECTED, binomial_attempt, gamma_attempt
-from mcverify.kernels.scratch import TILE, aligned_rows, prefetch, stack_tile, whole_vectors
+from mcverify.kernels.scratch import TILE, aligned_rows, whole_vectors
 from mcverify.kernels.streams import exponential, normal_pair, uniform, words, words_across
 
 # Rows of the output.
@@ -27,8 +25,6 @@ ALIAS, BINOMIAL, CHI_SQUARE, SAMPLED = range(4)
 # Rows of the working memory.
 _EVEN, _ODD, _TOTAL, _SQUARES, _FIRST, _LEAST, _LEADER, _WORST, _CHOSEN, _CHOSEN_RISK, _RIVALS = range(11)
 WORK_ROWS = _RIVALS + 4
-
-_CACHE_BYTES = 1 << 20
 
 RIVALS = 15 << KL
 NEEDS_SQUARES = 1 << EMPIRICAL_BERNSTEIN | 1 << RADEMACHER_BOUND
@@ -138,10 +134,7 @@ def _rivals(rule: int, model: Model, wanted: int, sampled: Array, work: Array, l
             divergence = _entropy_term(share, log_risk) + _entropy_term(rest, log_rest)
             _raise_to(largest, lane, divergence if min(share, rest) > -1e-12 else np.inf)
     if wanted >> BERNSTEIN & 1:
-        largest, scale = (
-            work[_RIVALS + 1],
-            1.0 / (math.sqrt(2.0 * n * model.variances[rule] * budget) + budget / 3.0),
-        )
+        largest, scale = (work[_RIVALS + 1], 1.0 / (math.sqrt(2.0 * n * model.variances[rule] * budget) + budget / 3.0))
         for lane in range(lanes):
             _raise_to(largest, lane, abs(totals[lane] - centre) * scale)
     if wanted & NEEDS_SQUARES:
@@ -155,9 +148,7 @@ def _rivals(rule: int, model: Model, wanted: int, sampled: Array, work: Array, l
         for lane in range(lanes):
             spread = abs(fma(-totals[lane] * inverse, totals[lane], squares[lane]))
             _raise_to(
-                largest,
-                lane,
-                abs(totals[lane] - centre) / (math.sqrt(2.0 * spread * weight) + 7.0 / 3.0 * weight),
+                largest, lane, abs(totals[lane] - centre) / (math.sqrt(2.0 * spread * weight) + 7.0 / 3.0 * weight)
             )
     if wanted >> RADEMACHER_BOUND & 1:
         largest = work[_RIVALS + 3]
@@ -256,76 +247,15 @@ def simulate_tile(
                 column[lane] = work[_RIVALS + rival, lane]
 
 
-@inline
-def member(u: float, population: int) -> int:
-    return min(int64(u * population), population - 1)
-
-
-@routine
-def _add_members(losses: Array, members: Array, times: Array, sums: Array) -> None:
-    """The rows of a large table are scattered in memory, so each few are fetched while others are added."""
-    if losses.size * losses.itemsize < _CACHE_BYTES:
-        add_rows(sums, losses, members, times, 1.0)
-        return
-    width = losses.strides[0]
-    batch = 4 * max(1, 512 // width)
-    for start in range(-2 * batch, members.size, batch):
-        for row in members[start + 2 * batch : start + 3 * batch]:
-            for offset in range(0, min(width + 63, 4096), 64):
-                prefetch(int64(losses.ctypes.data) + row * width + offset)
-        if start >= 0:
-            add_rows(sums, losses, members[start : start + batch], times[start:], 1.0)
-
-
-@routine
-def _sample_table(key: Word, replicate: int, n: int, losses: Array, members: Array, times: Array, sums: Array) -> None:
-    """A sample that is larger than the population is counted first, and then each member is added once."""
-    picks, is_counted = stack_tile(), n > len(losses)
-    sums[:] = 0.0
-    if is_counted:
-        times[:] = 0.0
-    for done in range(0, n, TILE):
-        part = picks[: min(TILE, n - done)]
-        fill_rows(UNIFORM, key, replicate, 0, done, 1 << 33, part)
-        if is_counted:
-            for u in part:
-                times[member(u, len(losses))] += 1.0
-        else:
-            for i in range(part.size):
-                members[i] = member(part[i], len(losses))
-            _add_members(losses, members[: part.size], times, sums)
-    if is_counted:
-        add_rows(sums, losses, members, times, 1.0)
-
-
-@kernel
-def sample_totals(key: Word, first: int, count: int, n: int, losses: Array) -> Array:
-    """The column totals of n rows drawn with replacement: a row for each replicate."""
-    room = len(losses) if n > len(losses) else TILE
-    totals, members, times = np.empty((count, losses.shape[1])), np.arange(room), np.ones(room)
-    for lane in range(count):
-        _sample_table(key, first + lane, n, losses, members, times, totals[lane])
-    return totals
-
-
 @kernel
 def simulate(key: Word, first: int, count: int, model: Model, wanted: int, sampled: Array, out: Array, at: int) -> None:
-    """Into out[:, at : at + count]. `sampled` is from `sample_totals`, or empty if there is no table."""
+    """Into out[:, at : at + count]. `sampled` is from `resampling`, or empty if there is no table."""
     work = aligned_rows(WORK_ROWS, TILE)
     for start in range(0, count, TILE):
         size = min(count - start, TILE)
         lanes = size if model.source == SAMPLED or size < 4 else whole_vectors(size)
         simulate_tile(
-            key,
-            first + start,
-            model,
-            wanted,
-            sampled[start:],
-            work,
-            lanes,
-            out,
-            at + start,
-            at + start + size,
+            key, first + start, model, wanted, sampled[start:], work, lanes, out, at + start, at + start + size
         )
 
 

@@ -40,10 +40,7 @@ def simulate(key: Word, training_key: Word, first: int, count: int, model: Model
             last_vote, last_score, last_drift, width = 0, 0, 0.0, 1.0 / bins
             for edge in range(bins):
                 says_one, here = votes[edge] > last_vote, drift_at(drift, (edge + 1) * width)
-                errors, risk = (
-                    errors - says_one * (scores[edge] - last_score),
-                    risk - says_one * (here - last_drift),
-                )
+                errors, risk = (errors - says_one * (scores[edge] - last_score), risk - says_one * (here - last_drift))
                 last_vote, last_score, last_drift = votes[edge], scores[edge], here
             deviation, best_risk = max(deviation, abs(errors / n - risk)), min(best_risk, risk)
             if errors < least:

@@ -12,10 +12,7 @@ from mcverify.kernels.training import Sample, Training, cross_products, training
 @subkernel
 def ridge_path(sample: Sample, start: int, stop: int, lams: Array, out: Array) -> None:
     """Minimise ‖y − Xb‖²/2n + λ‖b‖²/2 without rows start to stop, through the smaller of X'X and XX'."""
-    x, y = (
-        np.concatenate((sample.x[:start], sample.x[stop:])),
-        np.concatenate((sample.y[:start], sample.y[stop:])),
-    )
+    x, y = (np.concatenate((sample.x[:start], sample.x[stop:])), np.concatenate((sample.y[:start], sample.y[stop:])))
     n, p = x.shape
     values, vectors = np.linalg.eigh(cross_products(x) if p <= n else np.dot(x, x.T))
     basis = np.ascontiguousarray(vectors.T)

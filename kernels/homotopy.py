@@ -131,10 +131,7 @@ def _record(path: Path, count: int, fall: float, lam: float, largest_norm: float
     for i in range(count):
         coefficient = fma(fall, path.direction[i], path.coefficients[i])
         out[path.variables[i]] = coefficient if coefficient * path.signs[i] > 0.0 else 0.0
-        worst, weight = (
-            max(worst, abs(gradient[path.variables[i]] - lam * path.signs[i])),
-            weight + abs(coefficient),
-        )
+        worst, weight = (max(worst, abs(gradient[path.variables[i]] - lam * path.signs[i])), weight + abs(coefficient))
     return worst <= max(0.01 * TOLERANCE * lam, 64.0 * EPSILON * largest_norm * largest_norm * weight)
 
 

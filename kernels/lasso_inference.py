@@ -38,14 +38,7 @@ def _selected(space: Workspace) -> tuple[Array, int]:
 
 @subkernel
 def _same_data(
-    model: Model,
-    n: int,
-    alpha: float,
-    z: float,
-    wanted: int,
-    correlations: Array,
-    space: Workspace,
-    out: Array,
+    model: Model, n: int, alpha: float, z: float, wanted: int, correlations: Array, space: Workspace, out: Array
 ) -> None:
     chosen, lowest = _selected(space)
     out[SELECTED] = chosen.size > 0

@@ -67,10 +67,7 @@ def residual(problem: Problem, space: Workspace) -> tuple[float, float, float]:
         coefficient = space.vectors[COEFFICIENTS, k]
         if coefficient != 0.0:
             gap = abs(space.gradient[space.indices[MEMBERS, k]] - math.copysign(problem.lam, coefficient))
-            worst, weight = (
-                (gap if gap > worst else worst),
-                weight + abs(coefficient) * math.sqrt(space.gram[k, k]),
-            )
+            worst, weight = ((gap if gap > worst else worst), weight + abs(coefficient) * math.sqrt(space.gram[k, k]))
     return worst, excess, 2.0 * EPSILON * (problem.lam + problem.largest_norm * weight)
 
 
@@ -254,11 +251,7 @@ def _solve_working_set(problem: Problem, space: Workspace, lam: float, tolerance
     slots, weights, nonzero = space.indices[SLOTS], space.vectors[STEP], 0
     for k in range(size):
         if coefficients[k] != 0.0:
-            slots[nonzero], weights[nonzero], nonzero = (
-                problem.slots[members[k]],
-                coefficients[k],
-                nonzero + 1,
-            )
+            slots[nonzero], weights[nonzero], nonzero = (problem.slots[members[k]], coefficients[k], nonzero + 1)
     copy(problem.correlations, space.gradient)  # afresh, so that no rounding builds up
     add_rows(space.gradient, problem.rows, slots[:nonzero], weights, -1.0)
 

@@ -52,12 +52,7 @@ def add_rows(target: Array, matrix: Array, rows: Array, weights: Array, scale: f
     whole = rows.size // 4 * 4
     for k in range(0, whole, 4):
         a, b, c, d = matrix[rows[k]], matrix[rows[k + 1]], matrix[rows[k + 2]], matrix[rows[k + 3]]
-        wa, wb, wc, wd = (
-            scale * weights[k],
-            scale * weights[k + 1],
-            scale * weights[k + 2],
-            scale * weights[k + 3],
-        )
+        wa, wb, wc, wd = (scale * weights[k], scale * weights[k + 1], scale * weights[k + 2], scale * weights[k + 3])
         for i in range(target.size):
             target[i] = fma(wa, a[i], fma(wb, b[i], fma(wc, c[i], fma(wd, d[i], target[i]))))
     for k in range(whole, rows.size):

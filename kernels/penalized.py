@@ -87,10 +87,7 @@ def _squared_distance(a: Array, b: Array) -> float:
 def _draw(key: Word, replicate: int, model: Model, sample: Sample, test: Sample) -> Data:
     draw_samples(key, replicate, 1, training.TRAIN, model.population, sample)
     draw_samples(key, replicate, 1, training.TEST, model.population, test)
-    gram, products = (
-        new_gram(sample.x, max(64, _CACHED_VALUES // sample.x.shape[1])),
-        correlate(sample.x, sample.y),
-    )
+    gram, products = (new_gram(sample.x, max(64, _CACHED_VALUES // sample.x.shape[1])), correlate(sample.x, sample.y))
     whole = training.cross_products(sample.x) if model.steps == 0 else np.empty((0, 0))
     lams = np.zeros(model.ratios.size)
     add_multiple(lams, largest_magnitude(products) / model.n, model.ratios)
@@ -134,10 +131,7 @@ def _describe(data: Data, population: Population, fit: Array, out: Array) -> Non
     out[TRAIN_ERROR] = mean_square(residuals(train.x, train.y, fit))
     out[TEST_ERROR] = mean_square(residuals(test.x, test.y, fit))
     out[L2_ERROR], out[RISK] = training.distance_and_risk(population, fit)
-    out[GR2], out[SUPPORT_SIZE] = (
-        training.generalized_r2(out[TRAIN_ERROR], train.y, out[TEST_ERROR], test.y),
-        0.0,
-    )
+    out[GR2], out[SUPPORT_SIZE] = (training.generalized_r2(out[TRAIN_ERROR], train.y, out[TEST_ERROR], test.y), 0.0)
     for value in fit:
         out[SUPPORT_SIZE] += value != 0.0
     for j in range(COEFFICIENTS):
@@ -170,10 +164,7 @@ def _bounds(data: Data, model: Model, wanted: int, paths: Array, best: int, out:
     share, train_error, eigenvalue, restricted = 1.0 / model.folds, 0.0, np.inf, np.inf
     for fold in range(model.folds):
         rest, test, start, stop = _split(data, model.folds, fold)
-        fit, baseline = (
-            paths[fold, best],
-            _baseline(data, rest, model.steps) if model.steps else paths[fold, -1],
-        )
+        fit, baseline = (paths[fold, best], _baseline(data, rest, model.steps) if model.steps else paths[fold, -1])
         errors = residuals(data.sample.x, data.sample.y, baseline)
         train_error += share * (dot(errors[:start], errors) + dot(errors[stop:], errors[stop:])) / rest.size
         own_errors, errors = residuals(test.x, test.y, fit), residuals(test.x, test.y, baseline)
@@ -192,10 +183,7 @@ def _bounds(data: Data, model: Model, wanted: int, paths: Array, best: int, out:
         if model.factor < np.inf and wanted >> RESTRICTED_LIMIT & 1:
             restricted = min(restricted, _least_eigenvalue(_columns(test.x, _used_columns(np.stack((fit, baseline))))))
     slack, holder = model.factor * train_error - out[BASELINE_SELECTION_ERROR], out[HOLDER_TERM]
-    out[COEFFICIENT_GAP], out[PREDICTION_LIMIT] = (
-        math.sqrt(out[COEFFICIENT_GAP]),
-        slack + holder + model.light,
-    )
+    out[COEFFICIENT_GAP], out[PREDICTION_LIMIT] = (math.sqrt(out[COEFFICIENT_GAP]), slack + holder + model.light)
     out[COEFFICIENT_LIMIT] = _distance_limit(model, slack, holder, eigenvalue)
     out[RESTRICTED_LIMIT] = _distance_limit(model, slack, holder, restricted)
 
@@ -232,10 +220,7 @@ def _replicate(data: Data, model: Model, wanted: int, room: tuple[homotopy.Path,
     if best < 0 or (model.folds > 1 and not _fit_path(data, model, 1, 0, state, refit[:needed])):
         out[:] = np.nan
         return -1
-    out[LAM], out[AT_GRID_EDGE] = (
-        data.lams[best] if best < data.lams.size else 0.0,
-        best == data.lams.size - 1,
-    )
+    out[LAM], out[AT_GRID_EDGE] = (data.lams[best] if best < data.lams.size else 0.0, best == data.lams.size - 1)
     _describe(data, model.population, refit[best], out)
     if wanted & _BASELINE_ROWS:
         _describe(data, model.population, _baseline(data, _split(data, 1, 0)[0], model.steps), out[BASELINE:])
@@ -262,9 +247,4 @@ def details(key: Word, replicate: int, model: Model, sample: Sample, test: Sampl
     """One replicate's λs, candidates on all the rows, chosen candidate and baseline."""
     data, room = _draw(key, replicate, model, sample, test), _room(model)
     best = _replicate(data, model, 1 << PATH_DISTANCE, room, np.empty((RESTRICTED_LIMIT + 1, 1))[:, 0])
-    return (
-        data.lams,
-        room[2],
-        best,
-        _baseline(data, _split(data, 1, 0)[0], model.steps),
-    )
+    return (data.lams, room[2], best, _baseline(data, _split(data, 1, 0)[0], model.steps))

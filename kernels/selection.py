@@ -123,23 +123,11 @@ def _truncated_outcomes(model: Model, wanted: int, noise: float, second: float, 
 
 @inline
 def simulate_tile(
-    key: Word,
-    first: int,
-    model: Model,
-    wanted: int,
-    work: Array,
-    lanes: int,
-    out: Array,
-    start: int,
-    stop: int,
+    key: Word, first: int, model: Model, wanted: int, work: Array, lanes: int, out: Array, start: int, stop: int
 ) -> None:
     """Replicates first, first + 1, ... into out[:, start:stop]. `lanes` may be rounded up."""
     _select(key, first, model, 1.0, wanted & _NEEDS_INDEX != 0 or model.rho != 0.0, work, lanes)
-    for row, source, mask in (
-        (ERROR, _NOISE, MAGNITUDE),
-        (BIAS, _NOISE, ~np.uint64(0)),
-        (WINNER, _INDEX, MAGNITUDE),
-    ):
+    for row, source, mask in ((ERROR, _NOISE, MAGNITUDE), (BIAS, _NOISE, ~np.uint64(0)), (WINNER, _INDEX, MAGNITUDE)):
         if wanted >> row & 1:
             column = out[row, start:stop]
             for lane in range(stop - start):

@@ -92,11 +92,7 @@ def _solve_lasso(X: Array, Y: Array, lam: float) -> LassoFit:
         raise ValueError("lam must be positive and finite")
     gram, scale = _scaled_gram(X, Y.reshape(Y.size), Y.shape[1])
     n, p = X.shape
-    coef, converged, space = (
-        np.empty((len(Y), p)),
-        np.empty(len(Y), np.bool_),
-        lasso_driver.new_workspace(p, 64),
-    )
+    coef, converged, space = (np.empty((len(Y), p)), np.empty(len(Y), np.bool_), lasso_driver.new_workspace(p, 64))
     for first in range(0, len(Y), _RESPONSES):
         products = np.dot(Y[first : first + _RESPONSES], gram.design)
         for row in range(len(products)):

@@ -4,11 +4,13 @@ A series is a column, or its ratio to or difference from another, on the replica
 An event is a column's being within a bound. NaN marks a failure.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import int64
 
 from mcverify.kernels import moments, sketch
-from mcverify.kernels.jit import Array, brief_kernel, inline, kernel, routine, wide
+from mcverify.kernels.jit import Array, Word, brief_kernel, inline, kernel, routine, wide
 from mcverify.kernels.scratch import TILE, aligned_rows
 from mcverify.kernels.sketch import HIGHEST, LOWEST, rank_of, value_at
 
@@ -24,7 +26,7 @@ _, MET, STRICT, LENIENT, MARGIN, WITNESS = range(6)
 EMPTY_SERIES = np.array([0, HIGHEST, LOWEST, 0])
 EMPTY_EVENT = np.array([0, 0, 0, 0, LOWEST, NONE])
 
-State = tuple[bool, bool, bool, bool, float]  # of an event in one replicate
+State = tuple[Any, ...]  # of an event in one replicate: four flags and a margin
 _STRETCH = TILE
 
 
@@ -64,7 +66,7 @@ def margin_of(state: State) -> float:
 
 
 @inline
-def event_state_at(columns: Array, i: int, event: Array, limits: Array) -> State:
+def event_state_at(columns: Array, i: Word, event: Array, limits: Array) -> State:
     strict = limits[STRICT_BOUND] if event[OTHER] == NONE else columns[event[OTHER], i]
     lenient = limits[LENIENT_BOUND] if event[OTHER] == NONE else strict
     premise = 1.0 if event[PREMISE] == NONE else columns[event[PREMISE], i]
@@ -94,7 +96,7 @@ def merge_events(state: Array, others: Array) -> None:
 
 
 @inline
-def _counted(counts: tuple[int, ...], state: State, worst: float) -> tuple[int, ...]:
+def _counted(counts: Any, state: State, worst: float) -> Any:
     failed, met, strict, lenient, suspects = counts
     suspects += may_be_worse(state, worst)
     return failed + state[FAILED], met + state[MET], strict + state[STRICT], lenient + state[LENIENT], suspects

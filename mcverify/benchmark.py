@@ -44,14 +44,7 @@ def measure(out: Path, threads: int | None, device: str, seconds: float) -> pa.T
 def _rate(experiment: Experiment, seconds: float, **options: Any) -> float:
     def timed(replicates: int) -> float:
         start = time.perf_counter()
-        run(
-            experiment,
-            replicates=replicates,
-            claims=[],
-            outcomes=list(experiment.outcomes)[:1],
-            keep=0,
-            **options,
-        )
+        run(experiment, replicates=replicates, claims=[], outcomes=list(experiment.outcomes)[:1], keep=0, **options)
         return time.perf_counter() - start
 
     timed(replicates := 64)

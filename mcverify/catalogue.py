@@ -49,11 +49,7 @@ def describe(name: str) -> RenderableType:
 def _experiment(experiment: Experiment, source: Source) -> RenderableType:
     fields = experiment.parameters.model_fields
     parameters = [
-        (
-            name,
-            _default(field.default, field.is_required()),
-            (field.description or "") + _choices(field.annotation),
-        )
+        (name, _default(field.default, field.is_required()), (field.description or "") + _choices(field.annotation))
         for name, field in fields.items()
     ]
     parameters += [

@@ -100,12 +100,7 @@ class Worker:
         columns = aligned_rows(len(self.outcomes), capacity)
         accumulator = Accumulator(job.probes, self.outcomes)
         return Blocks(
-            simulation.fill,
-            columns,
-            capacity,
-            simulation.grain,
-            accumulator,
-            lambda a, b: columns[wanted, a:b],
+            simulation.fill, columns, capacity, simulation.grain, accumulator, lambda a, b: columns[wanted, a:b]
         )
 
     def _run(self, job: Job, deadline: float) -> Done:

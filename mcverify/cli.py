@@ -151,12 +151,7 @@ def run(
         from mcverify.result import studies_of
 
         keys = _changes(
-            settings,
-            replicates=replicates,
-            seed=seed,
-            claims=_names(claims),
-            outcomes=_names(outcomes),
-            keep=keep,
+            settings, replicates=replicates, seed=seed, claims=_names(claims), outcomes=_names(outcomes), keep=keep
         )
         out = out or Path("results", study_name(study) + (f".shard-{shard.replace('/', '-of-')}" if shard else ""))
         options: dict[str, Any] = {
@@ -194,8 +189,7 @@ def replay(
     folder: Folder,
     replicate: Annotated[int, typer.Option(metavar="R", help="Counted from 0.")],
     cell: Annotated[
-        str | None,
-        typer.Option(metavar="ID", help="From the cell column, or its start. One cell needs none."),
+        str | None, typer.Option(metavar="ID", help="From the cell column, or its start. One cell needs none.")
     ] = None,
     experiment: Annotated[str | None, typer.Option(metavar="FILE:NAME", help="If its file has moved.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the arrays as .npz.")] = None,
@@ -256,8 +250,7 @@ def measures(
     lower: Annotated[str | None, _column("Their intervals' lower limits.")] = None,
     upper: Annotated[str | None, _column("The upper limits.")] = None,
     by: Annotated[
-        list[str] | None,
-        typer.Option(metavar="COLS", help="The columns that make groups, separated by commas."),
+        list[str] | None, typer.Option(metavar="COLS", help="The columns that make groups, separated by commas.")
     ] = None,
     level: Annotated[float, typer.Option(help="Of the intervals made from --se.")] = 0.95,
     null: Annotated[float, typer.Option(help="Power is the share of intervals that exclude this.")] = 0.0,

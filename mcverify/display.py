@@ -194,11 +194,7 @@ def _verdicts(result: "Result", names: list[str]) -> list[RenderableType]:
 def _outcomes(result: "Result", names: list[str]) -> list[RenderableType]:
     rows = result.outcomes.slice(0, MAX_ROWS).to_pylist()
     cells = [
-        [
-            r["outcome"],
-            text.with_error(r["mean"], r["mcse"]),
-            *(text.number(r[k]) for k in ("sd", "min", "q50", "max")),
-        ]
+        [r["outcome"], text.with_error(r["mean"], r["mcse"]), *(text.number(r[k]) for k in ("sd", "min", "q50", "max"))]
         for r in rows
     ]
     more = [line(f"The first {MAX_ROWS} of {len(result.outcomes):,} rows.", "dim")] * (len(result.outcomes) > MAX_ROWS)

@@ -59,12 +59,7 @@ def _code_digest(code: types.CodeType) -> str:
     """Constants are taken where they are loaded, so that gaining a docstring does not renumber them."""
     walk = _Walk("")
     for step in dis.get_instructions(code):
-        walk.visit(
-            (
-                step.opname,
-                _code_digest(step.argval) if isinstance(step.argval, types.CodeType) else step.argval,
-            )
-        )
+        walk.visit((step.opname, _code_digest(step.argval) if isinstance(step.argval, types.CodeType) else step.argval))
     return walk.hash.hexdigest()
 
 

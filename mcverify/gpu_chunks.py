@@ -8,8 +8,10 @@ from numba import cuda
 from mcverify.chunks import Blocks, Job, Worker
 from mcverify.interface import Simulation
 from mcverify.kernels import moments, sketch, tally
-from mcverify.kernels.cuda import tally as kernels
+from mcverify.kernels.cuda import events as gpu_events
+from mcverify.kernels.cuda import moments as gpu_moments
 from mcverify.kernels.cuda.launch import affordable_lanes
+from mcverify.kernels.cuda.sketch import DeviceSketch
 from mcverify.spans import Spans
 from mcverify.tallies import Accumulator, Probe, Tally
 
@@ -51,8 +53,8 @@ class GpuAccumulator(Accumulator):
     def __init__(self, probes: Any, outcomes: list[str], sketches: list[Any]) -> None:
         super().__init__(probes, outcomes)
         self.sketches = sketches
-        sketches += [kernels.DeviceSketch() for _ in range(len(self.series) - len(sketches))]
-        self.partial_events = cuda.to_device(self.event_states[:, None].repeat(kernels.BLOCKS, 1))
+        sketches += [DeviceSketch() for _ in range(len(self.series) - len(sketches))]
+        self.partial_events = cuda.to_device(self.event_states[:, None].repeat(gpu_events.BLOCKS, 1))
         self.states = cuda.to_device(self.series_states)
         self.new_nodes, self.most_new_nodes = cuda.device_array((len(self.series), _NODES, 5)), 0
         self.event_tables = cuda.to_device(self.events), cuda.to_device(self.limits)
@@ -63,22 +65,15 @@ class GpuAccumulator(Accumulator):
         self.marks = [cuda.event(), cuda.event()]
 
     def add(self, columns: Any, count: int, first: int) -> None:
-        stretches = (first + count - 1) // kernels.STRETCH - first // kernels.STRETCH + 1
-        if self.most_new_nodes + stretches + moments.MAX_NODES > _NODES:
+        new_nodes = gpu_moments.stretches_in(first, count) + moments.MAX_NODES
+        if self.most_new_nodes + new_nodes > _NODES:
             self._fetch_nodes()
-        self.most_new_nodes += stretches + moments.MAX_NODES
-        blocks = min(kernels.BLOCKS, -(-count // (16 * kernels.THREADS)))
+        self.most_new_nodes += new_nodes
         for series, table, state, nodes in self.targets:
-            is_plain = series[tally.OTHER] == series[tally.PREMISE] == tally.NONE
-            sketch_blocks = min(blocks, kernels.sketch_blocks())
-            kernels.sketch_kernel(is_plain)[sketch_blocks, kernels.SKETCH_THREADS](
-                columns, count, series, state, table.pages, table.is_touched
-            )
-            kernels.moments_kernel(is_plain)[stretches, kernels.THREADS](columns, count, first, series, state, nodes)
+            table.add(columns, count, series, state)
+            gpu_moments.add(columns, count, first, series, state, nodes)
         if len(self.events):
-            kernels.add_events[(len(self.events), blocks), kernels.THREADS](
-                columns, count, first, *self.event_tables, self.partial_events
-            )
+            gpu_events.add(columns, count, first, *self.event_tables, self.partial_events)
         # The caller sizes its blocks by the clock, so it must wait; but only for the block before, or the GPU would.
         self.marks.reverse()
         self.marks[0].record()
@@ -91,10 +86,7 @@ class GpuAccumulator(Accumulator):
             merged = moments.merge_nodes(
                 self.nodes[i, : self.series_states[i, tally.NODES]], new[np.argsort(new[:, moments.START])]
             )
-            self.nodes[i, : len(merged)], self.series_states[i] = (
-                merged,
-                (*states[i, : tally.NODES], len(merged)),
-            )
+            self.nodes[i, : len(merged)], self.series_states[i] = merged, (*states[i, : tally.NODES], len(merged))
         states[:, tally.NODES], self.most_new_nodes = 0, 0
         self.states.copy_to_device(states)
 

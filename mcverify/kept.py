@@ -64,11 +64,7 @@ class KeptRows:
                 table = table.filter(pc.invert(pc.is_in(table["cell"], pa.array(stale, pa.string()))))
                 remaining = [entry for entry in footer["spans"] if entry[0] not in stale]
                 if remaining:
-                    self._write(
-                        path,
-                        with_columns(table, outcomes),
-                        footer | {"spans": remaining, "columns": outcomes},
-                    )
+                    self._write(path, with_columns(table, outcomes), footer | {"spans": remaining, "columns": outcomes})
                 else:
                     path.unlink()
                     del self.footers[path]

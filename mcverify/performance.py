@@ -13,7 +13,8 @@ import pyarrow.csv
 
 from mcverify import files
 from mcverify.errors import InputError, unknown
-from mcverify.tables import Sheet, read_sheet
+from mcverify.sheet import Sheet
+from mcverify.tables import read_sheet
 
 Measure = tuple[str, float, float, int]  # its name, estimate and MCSE, and the rows that it rests on
 _FIXED = ("measure", "estimate", "mcse", "replicates", "missing")
@@ -109,9 +110,8 @@ def _find(sheet: Sheet, name: str) -> int:
 def _read_rows(sheet: Sheet, estimate: str, truth: float | str, *optional: str | None) -> Rows:
     def numbers(name: str) -> np.ndarray:
         values = sheet.numbers(_find(sheet, name))
-        for row in np.flatnonzero(np.isinf(values) & (name not in optional[1:]) | (values < 0) & (name == optional[0]))[
-            :1
-        ]:
+        is_se, is_limit = name == optional[0], name in optional[1:]
+        for row in np.flatnonzero(np.isinf(values) & (not is_limit) | (values < 0) & is_se)[:1]:
             raise InputError(f"{sheet.place(row, _find(sheet, name))}: {values[row]} is not a possible value")
         return values
 
@@ -202,12 +202,7 @@ def _group_measures(rows: Rows, level: float, null: float) -> Iterator[Measure]:
         _, model, model_error, _ = measure = _root("model_se", se**2)
         yield measure
         ratio = 100 * model / spread if spread else math.nan
-        yield (
-            "relative_error",
-            ratio - 100,
-            ratio * np.hypot(model_error / model, relative_error_of_spread),
-            count,
-        )
+        yield ("relative_error", ratio - 100, ratio * np.hypot(model_error / model, relative_error_of_spread), count)
         if lower is None:
             lower, upper = rows.estimate - z * se, rows.estimate + z * se
     if lower is not None and upper is not None:
@@ -232,9 +227,7 @@ def _write(result: pa.Table, path: Path, source: Any) -> None:
     if path.suffix.lower() == ".parquet":
         return files.write_parquet(result, path)
 
-    def as_text(
-        column: Any,
-    ) -> Any:  # a leading apostrophe keeps a spreadsheet from running a label as a formula
+    def as_text(column: Any) -> Any:  # a leading apostrophe keeps a spreadsheet from running a label as a formula
         return (
             pc.replace_substring_regex(column, _FORMULA_STARTS, r"'\0") if pa.types.is_string(column.type) else column
         )

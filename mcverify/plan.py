@@ -14,16 +14,7 @@ from mcverify.errors import InputError, brief, unknown
 from mcverify.formulas import Formula, UndefinedError
 from mcverify.interface import Experiment
 from mcverify.limits import require_memory
-from mcverify.parameters import (
-    NoDraws,
-    Parameters,
-    canonical,
-    digest,
-    field_for,
-    numeric_fields,
-    stream_key,
-    validated,
-)
+from mcverify.parameters import NoDraws, Parameters, canonical, digest, field_for, numeric_fields, stream_key, validated
 from mcverify.registry import Source, find_experiment
 from mcverify.study import FormulaClaim, Study
 from mcverify.summary import FIXED_COLUMNS

@@ -36,17 +36,11 @@ class Replay:
             np.savez(file, **arrays)
 
     def __repr__(self) -> str:
-        lines = [
-            f"cell {self.cell}, replicate {self.replicate}",
-            *([f"raised {self.error}"] if self.error else []),
-        ]
+        lines = [f"cell {self.cell}, replicate {self.replicate}", *([f"raised {self.error}"] if self.error else [])]
         lines += ["", *(f"{name} = {value!r}" for name, value in self.outcomes.items()), ""]
         for name, array in self.data.items():
             shape = f" {' × '.join(map(str, array.shape))}" * (array.size > 1)
-            lines += [
-                f"{name}{shape}:",
-                np.array2string(array, threshold=40, precision=6, max_line_width=100),
-            ]
+            lines += [f"{name}{shape}:", np.array2string(array, threshold=40, precision=6, max_line_width=100)]
         return printable("\n".join(lines))
 
 

@@ -17,12 +17,7 @@ from mcverify.spans import Spans
 @functools.cache
 def versions() -> dict[str, str]:
     libraries = {name: metadata.version(name) for name in ("numba", "numpy", "scipy", "pyarrow")}
-    return {
-        "mcverify": __version__,
-        "python": platform.python_version(),
-        **libraries,
-        "machine": platform.machine(),
-    }
+    return {"mcverify": __version__, "python": platform.python_version(), **libraries, "machine": platform.machine()}
 
 
 def manifest_for(plan: Plan, shard: list[int] | None, until_decided: bool) -> Manifest:

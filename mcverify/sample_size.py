@@ -93,13 +93,7 @@ def solve(
     if step is None and not _is_whole(plan, parameter):
         raise InputError(f"{parameter} is not a whole number: give the step between its values")
     replicates = keys.get("replicates") or max(plan.replicates, _PATIENCE * plan.experiment.replicates)
-    chosen = {
-        "claims": [claim],
-        "outcomes": [],
-        "keep": 0,
-        "replicates": replicates,
-        "grid": {parameter: values},
-    }
+    chosen = {"claims": [claim], "outcomes": [], "keep": 0, "replicates": replicates, "grid": {parameter: values}}
     plan = make_plan(with_changes([source], chosen)[0])
     plan.bounds = {name: bound for name, bound in plan.bounds.items() if name == claim}
     result = run_plans([plan], False, out and Path(out, "solve"), Options(until_decided=True, **options))
@@ -200,9 +194,6 @@ def _theorem(
         high = next((2**k for k in range(_THEOREM_REACH.bit_length()) if suffices(2**k, theorem)), None)
         if high is not None:
             answers.append(
-                (
-                    bisect.bisect_left(range(high + 1), True, high // 2, key=lambda v: suffices(v, theorem)),
-                    theorem,
-                )
+                (bisect.bisect_left(range(high + 1), True, high // 2, key=lambda v: suffices(v, theorem)), theorem)
             )
     return min(answers, default=(None, None))

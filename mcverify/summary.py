@@ -41,9 +41,7 @@ def tabulate(run: Run) -> Tables:
     constants = _ragged([{k: v for k, v in r.constants.items() if k not in r.parameters} for r in records])
     cells = [[(r.done(), r.seconds)] for r in records]
     return Tables(
-        _table(keys, _SUMMARY, summary),
-        _table(keys, _OUTCOMES, outcomes),
-        _table(keys | constants, _CELLS, cells),
+        _table(keys, _SUMMARY, summary), _table(keys, _OUTCOMES, outcomes), _table(keys | constants, _CELLS, cells)
     )
 
 

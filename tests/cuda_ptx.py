@@ -11,9 +11,9 @@ from numba.cuda.typing.typeof import typeof
 import mcverify as mc
 from mcverify.experiments import erm_finite, lasso, selection
 from mcverify.kernels.cuda import erm_finite as erm_kernels
+from mcverify.kernels.cuda import events, moments, sketch
 from mcverify.kernels.cuda import lasso as lasso_kernels
 from mcverify.kernels.cuda import selection as selection_kernels
-from mcverify.kernels.cuda import tally
 from mcverify.kernels.lasso_solver import Workspace
 
 KEY = np.uint64(1)
@@ -42,11 +42,11 @@ def launches():
     yield "erm_table", erm_kernels.sample_totals, (KEY, 0, 1, 1, integers(2, np.uint8), floats(2))
     layout = (0, 0, 0, 0)
     for suffix, is_plain in (("", True), ("_derived", False)):
-        sketch = integers(3), integers(1, np.int8)
-        yield f"sketch{suffix}", tally.sketch_kernel(is_plain), (floats(2), 1, layout, integers(1), *sketch)
-        yield f"moments{suffix}", tally.moments_kernel(is_plain), (floats(2), 1, 0, layout, integers(1), floats(2))
-    yield "event", tally.add_events, (floats(2), 1, 0, integers(2), floats(2), integers(3))
-    yield "clear", tally.clear_pages, (integers(3), integers(1, np.int8))
+        pages = integers(3), integers(1, np.int8)
+        yield f"sketch{suffix}", sketch.kernel_for(is_plain), (floats(2), 1, layout, integers(1), *pages)
+        yield f"moments{suffix}", moments.kernel_for(is_plain), (floats(2), 1, 0, layout, integers(1), floats(2))
+    yield "event", events.add_events, (floats(2), 1, 0, integers(2), floats(2), integers(3))
+    yield "clear", sketch.clear_pages, (integers(3), integers(1, np.int8))
     yield "noise", lasso_kernels.draw_noise, (KEY, 0, 1, 0, 0.0, floats(2))
     yield "multiply", lasso_kernels.multiply, (floats(2), floats(2), 1, floats(2))
     yield "signal", lasso_kernels.add_signal, (1, 1.0, floats(1), floats(2), floats(1))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from mcverify.kernels import erm_finite, streams
+from mcverify.kernels import erm_finite, resampling, streams
 from mcverify.kernels.cuda.launch import THREADS, Fill, affordable_lanes, blocks_for, shared, to_device
 from mcverify.kernels.erm_finite import WORK_ROWS
 from mcverify.kernels.jit import Array, Word, inline
@@ -19,9 +19,9 @@ def column_total(key: Word, replicate: int, n: int, losses: Array, column: int) 
     total = 0.0
     for pair in range((n + 1) // 2):
         even, odd = streams.words(key, replicate, 0, pair)
-        total += losses[erm_finite.member(streams.uniform(even), len(losses)), column]
+        total += losses[resampling.member(streams.uniform(even), len(losses)), column]
         if 2 * pair + 1 < n:
-            total += losses[erm_finite.member(streams.uniform(odd), len(losses)), column]
+            total += losses[resampling.member(streams.uniform(odd), len(losses)), column]
     return total
 
 

@@ -93,10 +93,7 @@ class _Launcher:
         self.key, self.model, self.gram = key, to_device(model), to_device(gram._replace(design=padded))
         self.lanes = affordable_lanes(8 * (self.n + padded.shape[1]), _MOST_LANES)
         self.noise, self.products = (cuda.device_array((rows, self.lanes)) for rows in (self.n, padded.shape[1]))
-        self.noise_levels, self.is_solved = (
-            cuda.device_array(self.lanes),
-            cuda.device_array(self.lanes, np.int8),
-        )
+        self.noise_levels, self.is_solved = (cuda.device_array(self.lanes), cuda.device_array(self.lanes, np.int8))
         self.capacity, self.spaces = min(self.p, _FIRST_CAPACITY), dict[int, Workspace]()
 
     def _workspaces(self, capacity: int) -> Workspace:
@@ -131,15 +128,7 @@ class _Launcher:
             for start in range(0, pending.size, room := spaces.gradient.shape[1]):
                 lanes = cuda.to_device(pending[start : start + room])
                 solve[blocks_for(lanes.size), THREADS](
-                    lanes,
-                    self.model,
-                    self.gram,
-                    self.products,
-                    self.noise_levels,
-                    spaces,
-                    self.is_solved,
-                    out,
-                    at,
+                    lanes, self.model, self.gram, self.products, self.noise_levels, spaces, self.is_solved, out, at
                 )
             pending = np.flatnonzero(self.is_solved.copy_to_host()[:size] == 0).astype(np.int32)
             capacity = min(self.p, 2 * capacity)

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from numba import config, cuda
 
+from mcverify.kernels.tally import NONE, OPERATION, OTHER, PREMISE, ROW
+
 IS_SIMULATED = bool(config.ENABLE_CUDASIM)
 THREADS = 4 if IS_SIMULATED else 256
 Fill = Callable[[int, int, Any], None]
@@ -43,3 +45,9 @@ def affordable_lanes(bytes_a_lane: int, most: int) -> int:
     if room < 4:
         raise MemoryError("the GPU has too little free memory for this cell")
     return min(most, 1 << (int(room).bit_length() - 1))
+
+
+@cuda.jit(device=True)
+def layout(given: Any, is_plain: bool) -> tuple[int, int, int, int]:
+    """A series or an event. For a plain column, constants let the compiler drop the other cases."""
+    return (given[ROW], NONE, NONE, 0) if is_plain else (given[ROW], given[OTHER], given[PREMISE], given[OPERATION])

@@ -23,13 +23,13 @@ MARGIN = np.float32(1e-4)
 TOO_CLOSE = -1
 
 _CUT = np.float64(0.70703125).view(np.uint64)  # about √½, where a mantissa starts
-_TWO_23_BITS, _ONE_BITS, _SMALLEST_BITS = np.float32([2.0**23, 1.0, 2.0**-126]).view(np.uint32)
-_EXPONENT_OF_ONE, _TWO_LOG_HALF, _MIDDLE = np.float32([2.0**23 + 1023, -2 * np.log(2), 1.5])
+_TWO_23_BITS, _ONE_BITS, _SMALLEST_BITS = np.array([2.0**23, 1.0, 2.0**-126], np.float32).view(np.uint32)
+_EXPONENT_OF_ONE, _TWO_LOG_HALF, _MIDDLE = np.array([2.0**23 + 1023, -2 * np.log(2), 1.5], np.float32)
 _NO_SCORE = np.float32(-np.inf)
 # Chebyshev fits, highest power first: −2 log(1 + f)/f; then sin(πt/2)/t and cos(πt/2), in t².
-_LOG = tuple(np.float32([0.28058661, -0.43935971, 0.50865321, -0.66531503, 0.99978987, -2.0000075]))
-_SINE = tuple(np.float32([0.077953794, -0.64580153, 1.5707941]))
-_COSINE = tuple(np.float32([-0.020408158, 0.25359857, -1.233697, 1.0]))
+_LOG = tuple(np.array([0.28058661, -0.43935971, 0.50865321, -0.66531503, 0.99978987, -2.0000075], np.float32))
+_SINE = tuple(np.array([0.077953794, -0.64580153, 1.5707941], np.float32))
+_COSINE = tuple(np.array([-0.020408158, 0.25359857, -1.233697, 1.0], np.float32))
 
 
 @inline

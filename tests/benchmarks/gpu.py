@@ -23,21 +23,14 @@ CHECKS = [
     ),
     (
         "selection",
-        {
-            "parameters": {"m": 7, "theta": [2, -1], "rho": 0.3},
-            "outcomes": ["bias", "winner", "hybrid_length"],
-        },
+        {"parameters": {"m": 7, "theta": [2, -1], "rho": 0.3}, "outcomes": ["bias", "winner", "hybrid_length"]},
         50_001,
     ),
     ("erm_finite", {"parameters": {"risks": [0.3, 0.32, 0.4], "eta": 0.01}}, 1_000_003),
     ("erm_finite", {"parameters": {"loss": "chi2"}}, 100_000),
     ("erm_finite", {"parameters": {"losses": TABLE, "n": 101}}, 100_000),
     ("lasso", {"parameters": {"s": 5}}, 100_001),
-    (
-        "lasso",
-        {"parameters": {"n": 60, "p": 101, "design": "ar1", "lam_factor": 0.1, "noise": "student"}},
-        5000,
-    ),
+    ("lasso", {"parameters": {"n": 60, "p": 101, "design": "ar1", "lam_factor": 0.1, "noise": "student"}}, 5000),
 ]
 
 
@@ -124,21 +117,14 @@ def time_selection():
             if importlib.util.find_spec(module):
                 step = peer(m, block)
                 peers[module] = rate(
-                    lambda count, step=step, block=block: int(sum(map(step, range(count // block)))),
-                    40 * block,
+                    lambda count, step=step, block=block: int(sum(map(step, range(count // block)))), 40 * block
                 )
-        report(
-            f"selection, m = {m}",
-            rate(on_gpu("selection", ["naive", "bonferroni"], m=m), 2 * 10**11 // m),
-            peers,
-        )
+        report(f"selection, m = {m}", rate(on_gpu("selection", ["naive", "bonferroni"], m=m), 2 * 10**11 // m), peers)
 
 
 def time_erm():
     report(
-        "erm_finite, n = 200, M = 8",
-        rate(on_gpu("erm_finite", ["uniform_deviation", "excess_risk"]), 5 * 10**9),
-        {},
+        "erm_finite, n = 200, M = 8", rate(on_gpu("erm_finite", ["uniform_deviation", "excess_risk"]), 5 * 10**9), {}
     )
 
 

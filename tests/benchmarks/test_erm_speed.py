@@ -28,9 +28,7 @@ def test_bernoulli(race, n, rules, side):
     risks = np.full(rules, 0.5)
     peer = in_blocks(lambda g, size: scored(g.binomial(n, 0.5, (size, rules)) / n, risks), rules)
     race(
-        f"erm_finite, n = {n}, M = {rules}",
-        side,
-        peer if side == "NumPy" else ours("erm_finite", FINITE, n=n, M=rules),
+        f"erm_finite, n = {n}, M = {rules}", side, peer if side == "NumPy" else ours("erm_finite", FINITE, n=n, M=rules)
     )
 
 
@@ -63,13 +61,7 @@ def test_table(race, shape, is_binary, side):
         200 * shape[1],
     )
     work = f"erm_finite, {shape[0]} × {shape[1]} {'0-1 ' * is_binary}table"
-    race(
-        work,
-        side,
-        peer if side == "NumPy" else ours("erm_finite", FINITE, losses=losses),
-        seconds=2,
-        rounds=2,
-    )
+    race(work, side, peer if side == "NumPy" else ours("erm_finite", FINITE, losses=losses), seconds=2, rounds=2)
 
 
 def sorted_walk(generator, size, n):
@@ -134,8 +126,4 @@ def histograms(generator, size, n=200, rules=100):
 
 @pytest.mark.parametrize("side", SIDES)
 def test_fitted_rules(race, side):
-    race(
-        "erm_fitted",
-        side,
-        in_blocks(histograms, 200) if side == "NumPy" else ours("erm_fitted", ["fitted_as_fixed"]),
-    )
+    race("erm_fitted", side, in_blocks(histograms, 200) if side == "NumPy" else ours("erm_fitted", ["fitted_as_fixed"]))

@@ -75,10 +75,7 @@ def spams_polyhedral(x, beta, lam):
                 column = np.linalg.inv(x[:, chosen].T @ x[:, chosen])[0]
                 error = noise[members] @ (x[:, chosen] @ column) / np.sqrt(column[0])
                 moves = -coef[:, members][chosen].toarray().T * np.sqrt(column[0]) / column
-                low, high = (
-                    np.where(moves < 0, moves, -np.inf).max(1),
-                    np.where(moves > 0, moves, np.inf).min(1),
-                )
+                low, high = (np.where(moves < 0, moves, -np.inf).max(1), np.where(moves > 0, moves, np.inf).min(1))
                 np.mean((ndtr(error) - ndtr(error + low)) / (ndtr(error + high) - ndtr(error + low)) < 0.975)
 
     return run

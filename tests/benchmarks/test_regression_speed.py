@@ -77,8 +77,7 @@ def glmnet(**settings):
 
 @pytest.mark.parametrize("side", ["mcverify", "SPAMS", "glmnet", "LassoCV"])
 @pytest.mark.parametrize(
-    ("n", "p", "sigma"),
-    [(250, 200, 1), (250, 500, 1), (250, 500, 5), (250, 200, 5), (100, 40, 2), (400, 1000, 3)],
+    ("n", "p", "sigma"), [(250, 200, 1), (250, 500, 1), (250, 500, 5), (250, 200, 5), (100, 40, 2), (400, 1000, 3)]
 )
 def test_cross_validated_lasso(race, n, p, sigma, side):
     work, parameters = (
@@ -88,12 +87,7 @@ def test_cross_validated_lasso(race, n, p, sigma, side):
 
     def ours(count):
         mc.run(
-            "penalized",
-            parameters=parameters,
-            claims=[],
-            outcomes=["lam", "test_error"],
-            replicates=count,
-            threads=1,
+            "penalized", parameters=parameters, claims=[], outcomes=["lam", "test_error"], replicates=count, threads=1
         )
 
     def peer(count):
@@ -109,11 +103,7 @@ def test_cross_validated_lasso(race, n, p, sigma, side):
 
 
 def batched_least_squares(n, p, has_test):
-    generator, block, beta = (
-        np.random.Generator(np.random.SFC64(1)),
-        max(1, 100_000 // (n * p)),
-        np.ones((p, 1)),
-    )
+    generator, block, beta = (np.random.Generator(np.random.SFC64(1)), max(1, 100_000 // (n * p)), np.ones((p, 1)))
 
     def rows(size):
         x = generator.standard_normal((size, n, p))
