@@ -4,7 +4,7 @@ import functools
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
@@ -115,14 +115,19 @@ def _arrays(column: pa.ChunkedArray) -> list[np.ndarray]:
 
 
 def _decode(table: pa.Table) -> dict[str, Any]:
+    def rows(*names: str) -> Iterator[tuple[Any, ...]]:
+        return zip(*(table[name].to_pylist() for name in names), strict=True)
+
     states: dict[str, Any] = {}
     arrays = zip(*(_arrays(table[name]) for name in _ARRAYS), strict=True)
-    for row, (nodes, values, counts) in zip(table.drop_columns(list(_ARRAYS)).to_pylist(), arrays, strict=True):
-        raised = row["raised"] and tuple(json.loads(row["raised"]))
-        tallies = states.setdefault(row["cell"], ({}, row["seconds"], raised))[0]
-        probe, head = _probe_from(row["probe"]), (spans.from_lists(row["covered"]), row["failed"])
+    heads = rows("cell", "seconds", "raised", "probe", "covered", "failed", "low", "high")
+    for head, event, (nodes, values, counts) in zip(heads, rows(*_COUNTS), arrays, strict=True):
+        cell, seconds, raised, text, covered, failed, low, high = head
+        if cell not in states:
+            states[cell] = {}, seconds, raised and tuple(json.loads(raised))
+        probe, covered = _probe_from(text), spans.from_lists(covered)
         if isinstance(probe, Event):
-            tallies[probe] = EventTally(*head, *(row[name] for name in _COUNTS))
+            states[cell][0][probe] = EventTally(covered, failed, *event)
         else:
-            tallies[probe] = SeriesTally(*head, row["low"], row["high"], nodes.reshape(-1, 5), values, counts)
+            states[cell][0][probe] = SeriesTally(covered, failed, low, high, nodes.reshape(-1, 5), values, counts)
     return states

@@ -6,6 +6,8 @@ from typing import Any
 
 def printable(text: object) -> str:
     """Text with its control characters spelled out, so that it cannot steer a terminal."""
+    if str(text).isprintable():
+        return str(text)
     return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in str(text))
 
 

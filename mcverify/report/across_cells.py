@@ -21,6 +21,17 @@ def is_judged(row: Row) -> bool:
     return row["verdict"] not in ("vacuous", "inapplicable")
 
 
+def _merged_bars(xs: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """The same ink in fewer strokes: intervals that overlap at one x become one."""
+    bars: list[list[float]] = []
+    for x, low, high in sorted(np.column_stack([xs, lower, upper])[np.isfinite(xs + lower + upper)].tolist()):
+        if bars and bars[-1][0] == x and low <= bars[-1][2]:
+            bars[-1][2] = max(bars[-1][2], high)
+        else:
+            bars.append([x, low, high])
+    return np.reshape(bars, (-1, 3)).T
+
+
 def _draw_curves(
     ax: Axes, curves: dict[str, list[Row]], x: str, names: tuple[str, str, str], claimed: str | None
 ) -> list[Any]:
@@ -28,7 +39,7 @@ def _draw_curves(
     if len(curves) > MOST_CURVES:
         rows = [row for curve in curves.values() for row in curve]
         xs, (centre, lower, upper) = column(rows, x), (column(rows, name) for name in names)
-        ax.vlines(xs, lower, upper, color=style.COLOURS[5], linewidth=0.4, rasterized=True)
+        ax.vlines(*_merged_bars(xs, lower, upper), color=style.COLOURS[5], linewidth=0.4, rasterized=True)
         (points,) = ax.plot(xs, centre, ".", color=style.COLOURS[0], markersize=2, rasterized=True)
         if claimed:
             ax.plot(xs, column(rows, claimed), "_", color=style.GREY, rasterized=True)

@@ -24,8 +24,9 @@ RC: Any = {
 
 def words(content: object, width: int = 52) -> str:
     """Users' text, wrapped, with nothing left that Matplotlib would read as mathematics."""
-    lines = textwrap.wrap(text.printable(content), width, max_lines=3, placeholder=" …")
-    return "\n".join(lines).replace("$", r"\$")
+    unbroken = text.printable(content).replace(" = ", "\0=\0")  # a setting's name stays with its value
+    lines = textwrap.wrap(unbroken, width, max_lines=3, placeholder=" …")
+    return "\n".join(lines).replace("\0", " ").replace("$", r"\$")
 
 
 def look(position: int) -> dict[str, Any]:

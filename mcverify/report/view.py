@@ -17,7 +17,7 @@ _LEAST_POINTS = 3  # on a curve
 
 def column(rows: list[Row], name: str) -> np.ndarray:
     """Missing and infinite values are NaN, which Matplotlib leaves out."""
-    values = np.array([as_number(row[name]) for row in rows], float)
+    values = np.array([value if type(value := row[name]) is float else as_number(value) for row in rows], float)
     return np.where(np.isfinite(values), values, np.nan)
 
 
@@ -35,6 +35,7 @@ class View:
         self.cells: dict[str, Row] = {row["cell"]: row for row in result.cells.to_pylist()}
         rows = result.summary.to_pylist()
         self.claims, self._by_cell = self._grouped(rows, "claim"), self._grouped(rows, "cell")
+        self._curve_of: dict[str, dict[str, str]] = {}  # each cell's label, for each choice of axis
 
     @staticmethod
     def _grouped(rows: list[Row], key: str) -> dict[str, list[Row]]:
@@ -71,9 +72,12 @@ class View:
 
     def curves(self, rows: list[Row], x: str) -> dict[str, list[Row]]:
         """Rows by the label of their other settings, in order of x."""
-        groups, others = defaultdict(list), [name for name in self.varying if name != x]
+        if x not in self._curve_of:
+            others = [name for name in self.varying if name != x]
+            self._curve_of[x] = {cell: display.label(row, others) for cell, row in self.cells.items()}
+        groups = defaultdict(list)
         for row in sorted(rows, key=lambda row: as_number(row[x]) or 0.0):
-            groups[display.label(row, others)].append(row)
+            groups[self._curve_of[x][row["cell"]]].append(row)
         return dict(groups)
 
     def label(self, cell: str) -> str:

@@ -1,5 +1,6 @@
 """Tables with a row for each cell and a column for each claim or outcome, as LaTeX and Markdown."""
 
+import functools
 import html
 import re
 import unicodedata
@@ -36,12 +37,12 @@ class WideTable(NamedTuple):
 
 
 def wide_tables(view: View) -> Iterator[WideTable]:
+    settings = {cell: [text.setting(values[name]) for name in view.telling] for cell, values in view.cells.items()}
+    blank = Entry("")
+
     def table(name: str, caption: str, groups: dict[str, list[Row]], entry: Callable[[Row], Entry]) -> WideTable:
         entries = [{row["cell"]: entry(row) for row in rows} for rows in groups.values()]
-        rows = [
-            ([text.setting(values[name]) for name in view.telling], [found.get(cell, Entry("")) for found in entries])
-            for cell, values in view.cells.items()
-        ]
+        rows = [(own, [found.get(cell, blank) for found in entries]) for cell, own in settings.items()]
         return WideTable(name, caption, view.telling, list(groups), rows)
 
     def marked(value: str, row: Row) -> Entry:
@@ -82,6 +83,7 @@ def _latex_character(character: str) -> str:
     return character if is_accented else f"[U+{ord(character):04X}]"  # pdfLaTeX stops at a character that it lacks
 
 
+@functools.lru_cache(maxsize=4096)
 def _latex_text(words: str) -> str:
     """In braces, so that a leading [ or * is not taken as an argument of the row before."""
     return "{" + "".join(map(_latex_character, text.printable(words).replace("\n", " "))) + "}"
