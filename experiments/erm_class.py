@@ -33,10 +33,11 @@ class InfiniteClass(mc.Simulation):
         self.grain = max(1, 10**5 // (p.n * p.d))
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
-        kernel.simulate(self.cell.key, first, count, self.model, out)
+        kernel.simulate(self.cell.key, first, count, self.model, kernel.new_room(self.model.n), out)
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
-        return dict(zip("xy", kernel.sample(self.cell.key, replicate, self.model), strict=True))
+        x, y = kernel.sample(self.cell.key, replicate, self.model, kernel.new_room(self.model.n))
+        return {"x": x, "y": y}
 
     @staticmethod
     def memory(parameters: Parameters) -> float:

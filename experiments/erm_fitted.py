@@ -31,11 +31,13 @@ class FittedRules(mc.Simulation):
         self.training_key = cell.key if p.fitted_on == "evaluation" else mc.stream_key(int(cell.key), "training")
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
-        kernel.simulate(self.cell.key, self.training_key, first, count, self.model, self.cell.parameters.M, out)
+        rules, rooms = self.cell.parameters.M, (erm_class.new_room(self.model.n), erm_class.new_room(self.model.n))
+        kernel.simulate(self.cell.key, self.training_key, first, count, self.model, rules, rooms, out)
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
-        x, y = erm_class.sample(self.cell.key, replicate, self.model)
-        x_train, y_train = erm_class.sample(self.training_key, replicate, self.model)
+        room = erm_class.new_room(self.model.n)
+        x, y = erm_class.sample(self.cell.key, replicate, self.model, room)
+        x_train, y_train = erm_class.sample(self.training_key, replicate, self.model, room)
         return {"x": x[:, 0], "y": y, "x_train": x_train[:, 0], "y_train": y_train}
 
     @staticmethod

@@ -14,7 +14,7 @@ from numba import int64
 
 from mcverify.kernels.draws import EXPONENTIAL, UNIFORM, fill
 from mcverify.kernels.elementary import as_bits, as_float, fma
-from mcverify.kernels.jit import Array, Word, inline, kernel, routine, subkernel, wide
+from mcverify.kernels.jit import Array, Word, inline, kernel, routine, wide
 from mcverify.kernels.linear import sum_of_magnitudes
 from mcverify.kernels.scratch import VECTOR, aligned_rows
 from mcverify.kernels.sketch import rank_of, value_at
@@ -255,10 +255,10 @@ def _fit(key: Word, replicate: int, model: Model, room: Room) -> Fit:
     return best
 
 
-@subkernel
 def new_room(n: int) -> Room:
+    """Made by NumPy, which asks for huge pages: a large sample then costs far fewer page faults."""
     drawn = (n + 2 * _PADDING) // (2 * _PADDING) * (2 * _PADDING)  # whole vectors of pairs
-    rows = aligned_rows(6, n + 2 + 2 * _PADDING)
+    rows = aligned_rows.py_func(6, n + 2 + 2 * _PADDING)  # type: ignore[attr-defined]
     whole = rows.view(np.int64)
     room = Room(rows[0, :drawn], whole[1], rows[2], whole[3], whole[4, :n], rows[4], rows[5])
     room.points[0], room.points[n + 1 :], room.walk[0] = 0.0, 1.0, 0
@@ -283,14 +283,13 @@ def _simulate(key: Word, first: int, count: int, model: Model, room: Room, out: 
 
 
 @kernel
-def simulate(key: Word, first: int, count: int, model: Model, out: Array) -> None:
-    _simulate(key, first, count, model, new_room(model.n), out)
+def simulate(key: Word, first: int, count: int, model: Model, room: Room, out: Array) -> None:
+    _simulate(key, first, count, model, room, out)  # which counts no references
 
 
 @kernel
-def sample(key: Word, replicate: int, model: Model) -> tuple[Array, Array]:
+def sample(key: Word, replicate: int, model: Model, room: Room) -> tuple[Array, Array]:
     """One replicate's x, of shape (n, d), and y."""
-    room = new_room(model.n)
     points, labels = room.points, room.labels
     x, y = np.empty((model.n, model.d)), np.empty(model.n)
     draw_one(key, replicate, model, room)

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import int64
 
-from mcverify.kernels.erm_class import Drift, Model, draw_one, drift_at, new_room, share_of_ones
+from mcverify.kernels.erm_class import Drift, Model, Room, draw_one, drift_at, share_of_ones
 from mcverify.kernels.jit import Array, Word, inline, kernel
 
 DEVIATION, EXCESS_RISK, OPTIMISM, WINNER = range(4)
@@ -22,10 +22,19 @@ def _heights_at_edges(points: Array, walk: Array, n: int, bins: int, heights: Ar
 
 
 @kernel
-def simulate(key: Word, training_key: Word, first: int, count: int, model: Model, rules: int, out: Array) -> None:
+def simulate(
+    key: Word,
+    training_key: Word,
+    first: int,
+    count: int,
+    model: Model,
+    rules: int,
+    rooms: tuple[Room, Room],
+    out: Array,
+) -> None:
     """Rule j has j + 1 equal bins, and says 1 where most of a bin's training labels are 1."""
     n, drift = model.n, Drift(1.0 - 2.0 * model.flip, model.cut)
-    room, training = new_room(n), new_room(n)
+    room, training = rooms
     scores = np.empty(rules, np.int64)
     votes = scores if training_key == key else np.empty(rules, np.int64)
     for i in range(count):

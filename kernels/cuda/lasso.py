@@ -6,7 +6,15 @@ import numpy as np
 from numba import cuda
 
 from mcverify.kernels import draws, lasso_model
-from mcverify.kernels.cuda.launch import THREADS, Fill, affordable_lanes, blocks_for, shared, to_device
+from mcverify.kernels.cuda.launch import (
+    THREADS,
+    Fill,
+    affordable_lanes,
+    blocks_for,
+    shared,
+    to_device,
+    with_few_registers,
+)
 from mcverify.kernels.gram import Gram, form_all_rows
 from mcverify.kernels.jit import Array, Word, routine
 from mcverify.kernels.lasso_model import NOISE, Model
@@ -67,7 +75,7 @@ def solve_lane(
 _solve_lane = shared(solve_lane)
 
 
-@cuda.jit
+@with_few_registers
 def solve(
     lanes: Any,
     model: Model,

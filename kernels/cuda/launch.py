@@ -51,3 +51,8 @@ def affordable_lanes(bytes_a_lane: int, most: int) -> int:
 def layout(given: Any, is_plain: bool) -> tuple[int, int, int, int]:
     """A series or an event. For a plain column, constants let the compiler drop the other cases."""
     return (given[ROW], NONE, NONE, 0) if is_plain else (given[ROW], given[OTHER], given[PREMISE], given[OPERATION])
+
+
+def with_few_registers(function: Any) -> Any:
+    """cuda.jit for a kernel that mostly waits for memory, and so gains more from threads than from registers."""
+    return cuda.jit(function, **({} if IS_SIMULATED else {"max_registers": 64}))

@@ -47,7 +47,7 @@ def check():
         again = mc.run(experiment, replicates=replicates, device="cuda", **keys)
         assert again.summary == gpu.summary and again.outcomes == gpu.outcomes
         print(
-            f"{experiment}: counts differ by at most {np.nanmax(np.abs(counts[0] - counts[1])):.0f} in {replicates:,}",
+            f"{experiment}: counts differ by at most {np.nanmax(np.abs(counts[0] - counts[1]), initial=0):.0f} in {replicates:,}",
             flush=True,
         )
 

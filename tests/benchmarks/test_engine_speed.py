@@ -1,6 +1,5 @@
 """Start-up, overhead, threads, a cluster, kept rows, memory and the report."""
 
-import os
 import subprocess
 import sys
 
@@ -8,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from helpers import shell
+from helpers import COMMAND, shell
 
 import mcverify as mc
 
@@ -115,8 +114,9 @@ def test_keeping_every_row(race, side):
 @pytest.mark.parametrize(("replicates", "keep"), [("1e9", "1000"), ("1e8", "all")])
 def test_memory(replicates, keep, capsys):
     words = ["run", "selection", "--claims", "naive,bonferroni", "--replicates", replicates, "--keep", keep]
-    process = subprocess.Popen([sys.executable, "-m", "mcverify", *words], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0
+    # In a fresh parent, since a child's peak starts at its parent's size.
+    code = "import resource as r, subprocess as s, sys; s.run(sys.argv[1:], check=True, stdout=s.DEVNULL)\n"
+    code += "print(r.getrusage(r.RUSAGE_CHILDREN).ru_maxrss)"
+    peak = int(subprocess.check_output([sys.executable, "-c", code, *COMMAND, *words]))
     with capsys.disabled():
-        print(f"\npeak memory at {replicates} replicates, keeping {keep}: {usage.ru_maxrss / 1000:.0f} MB")
+        print(f"\npeak memory at {replicates} replicates, keeping {keep}: {peak / 1000:.0f} MB")
