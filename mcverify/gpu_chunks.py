@@ -16,7 +16,7 @@ from mcverify.spans import Spans
 from mcverify.tallies import Accumulator, Probe, Tally
 
 _MOST_REPLICATES = 1 << 26
-_NODES = 1 << 14
+_NODES = 1 << 16
 
 
 class GpuWorker(Worker):

@@ -11,7 +11,7 @@ from numba.cuda.typing.typeof import typeof
 import mcverify as mc
 from mcverify.experiments import erm_finite, lasso, selection
 from mcverify.kernels.cuda import erm_finite as erm_kernels
-from mcverify.kernels.cuda import events, moments, sketch
+from mcverify.kernels.cuda import events, moments, screening, sketch
 from mcverify.kernels.cuda import lasso as lasso_kernels
 from mcverify.kernels.cuda import selection as selection_kernels
 from mcverify.kernels.lasso_solver import Workspace
@@ -35,7 +35,7 @@ def launches():
         yield (
             name,
             selection_kernels.kernel_for(*choice),
-            (KEY, 0, 1, set_up(selection.selection).model, integers(1, np.uint64), floats(2)),
+            (KEY, 0, 1, set_up(selection.selection).model, screening.means_of(floats(1)), floats(2)),
         )
     model = set_up(erm_finite.erm_finite).model
     yield "erm_finite", erm_kernels.kernel_for(2**11 - 1), (KEY, 0, 1, model, floats(2), floats(2), 0)

@@ -23,12 +23,12 @@ def kernel_for(wanted: int, is_absolute: bool, is_screened: bool) -> Any:
     """Compiled for each set of outcomes, so that what is not needed takes no registers."""
 
     @cuda.jit
-    def simulate(key: Word, first: int, count: int, model: Model, means: Any, out: Any) -> None:
+    def simulate(key: Word, first: int, count: int, model: Model, means: screening.Means, out: Any) -> None:
         work, i = cuda.local.array((WORK_ROWS, 1), np.float64), np.uint64(cuda.grid(1))
         while i < np.uint64(count):
             at, index, noise = np.int64(i), TOO_CLOSE, 0.0
             if is_screened:
-                index, noise = _winner(key, first + at, OWN, model.theta, means, is_absolute)
+                index, noise = _winner(key, first + at, OWN, means, is_absolute)
             if index == TOO_CLOSE:
                 _simulate_tile(key, first + at, model, wanted, work, 1, out, at, at + 1)
             else:
@@ -47,5 +47,5 @@ def launcher(key: Word, model: Model, wanted: int) -> Fill:
     is_plain = not wanted & ~_OF_THE_WINNER and model.rho == 0
     is_screened = bool(is_plain and np.nanmax(np.abs(model.theta)) <= screening.LARGEST_MEAN)
     simulate, on_device = kernel_for(wanted, model.is_absolute, is_screened), to_device(model)
-    means = cuda.to_device(screening.packed(model.theta))
+    means = to_device(screening.means_of(model.theta))
     return lambda first, count, out: simulate[blocks_for(count), THREADS](key, first, count, on_device, means, out)
