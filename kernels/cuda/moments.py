@@ -11,7 +11,7 @@ from mcverify.kernels.cuda.launch import IS_SIMULATED, THREADS, layout, shared
 from mcverify.kernels.jit import Array, Word, inline
 from mcverify.kernels.tally import NODES, NONE, OTHER, PREMISE
 
-STRETCH = 1 << (8 if IS_SIMULATED else 17)  # consecutive replicates for one block of threads
+STRETCH = 1 << (8 if IS_SIMULATED else 15)  # consecutive replicates for one block of threads
 _RUN = 32  # for one thread
 _TILE = _RUN * THREADS
 _STACK = 40
