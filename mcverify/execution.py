@@ -183,13 +183,13 @@ class Execution:
 
 def _joined(store: Store, manifest: Manifest, experiment: Experiment) -> dict[str, Record]:
     """The stored cells, if this run may add to them."""
-    old = store.read_manifest()
+    old, records = store.read_manifest(), None
     if old.fingerprint != manifest.fingerprint and is_upgraded(old, experiment):
-        records = Store(store.path).read().records.values()
-        if all(is_reproduced(store, old, record, experiment) for record in records):
+        records = store.read().records
+        if all(is_reproduced(store, old, record, experiment) for record in records.values()):
             old.fingerprint = manifest.fingerprint
     resume.join_manifests(old, manifest, store.path)
-    return store.read().records
+    return store.read().records if records is None else records
 
 
 def _is_decided(record: Record, delta: float) -> bool:
