@@ -43,7 +43,7 @@ def test_the_winner_is_that_of_double_precision(theta, is_absolute):
     best = (np.abs(theta + noise) if is_absolute else theta + noise).argmax(axis=1)
     index, found = np.array(winners(count, screening.means_of(padded), is_absolute)).T
     is_decided = index != screening.TOO_CLOSE
-    assert is_decided.mean() > 0.998
+    assert is_decided.mean() > 0.999
     assert np.array_equal(index[is_decided], best[is_decided])
     assert np.array_equal(found[is_decided], noise[np.arange(count), best][is_decided])
 

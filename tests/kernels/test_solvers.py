@@ -41,7 +41,7 @@ def test_the_solver_meets_its_tolerance_at_any_scale(case, log_ratio, x_scale, y
     coef, converged = solve_lasso(x * x_scale, y[None] * y_scale, lam * x_scale * y_scale)
     norms = np.sqrt(np.mean(x * x, axis=0))
     rounding = np.finfo(float).eps * norms.max() * norms @ np.abs(coef[0] * x_scale / y_scale)  # of the gradient
-    assert converged[0] or (rounding > 1e-7 * lam and log_ratio < -3)
+    assert converged[0] or (rounding > 1e-7 * lam and log_ratio < -4)
     assert not converged[0] or kkt_residual(x, y, coef[0] * x_scale / y_scale, lam) <= 1e-6 * lam
 
 
