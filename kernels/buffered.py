@@ -13,20 +13,21 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mcverify.kernels.draws import fill_rows
+from mcverify.kernels.draws import fill_firsts, fill_rows
 from mcverify.kernels.jit import Array, Word, address_of, callback, inline, kernel
 from mcverify.kernels.linear import copy
+from mcverify.kernels.scratch import aligned_rows
 
 SOURCES = 3  # BITS, NORMAL and EXPONENTIAL, each from the substream of its own number
 _AREA = 2048
 _WIDEST = 512
 
 # A state is an array of int64: these entries, then one of each of the next for every source, then the buffers.
-KEY, REPLICATE, _HAS_SPILLED, _SEEN = range(4)
+KEY, _SEEN, _HAS_SPILLED, REPLICATE = range(4)
 _CURSOR, _END, _WIDTH, _FETCHED, _FETCHED_FOR, _SPILLS, _SPILLED_DRAWS, _SINCE, _USUAL = range(4, 40, 4)
 _PREFETCH, _REFILL = 40, 41  # addresses: linking these in would triple the time to compile a user's function
-_HEADER = 48
-_SIZE = _HEADER + 2 * SOURCES * _AREA
+_HEADER = 43
+_SIZE = 48 + 2 * SOURCES * _AREA
 
 
 def _view(kind: Any) -> Any:
@@ -73,7 +74,8 @@ def _rarely(typing_context: Any, condition: Any) -> Any:
 
 def new_state(key: Word, replicate: int) -> Array:
     """Functions here take a state's address, so that handing it around counts no references. Keep it alive."""
-    state = np.empty(_SIZE, np.int64)
+    # What every replicate writes, from REPLICATE to the ends, fills one cache line.
+    state = aligned_rows(1, _SIZE + 8)[0, 8 - REPLICATE :].view(np.int64)
     state[:_HEADER] = 0
     state[_FETCHED_FOR : _FETCHED_FOR + SOURCES] = -1
     state[KEY], state[REPLICATE] = np.uint64(key).view(np.int64), replicate
@@ -100,7 +102,7 @@ def _prefetch(address: int, first: int, remaining: int) -> int:
         spills = state[_SPILLS + source]
         if spills > 0 and 8 * spills >= state[_SEEN] - state[_SINCE + source]:
             usual = state[_USUAL + source] = (state[_SPILLED_DRAWS + source] + spills - 1) // spills
-            state[_WIDTH + source] = usual + usual % 2 if usual <= _WIDEST else 0
+            state[_WIDTH + source] = 1 if usual == 1 else usual + usual % 2 if usual <= _WIDEST else 0
             state[_SPILLS + source] = state[_SPILLED_DRAWS + source] = 0
             state[_SINCE + source] = state[_SEEN]
         widest = max(widest, state[_WIDTH + source])
@@ -108,19 +110,29 @@ def _prefetch(address: int, first: int, remaining: int) -> int:
     for source in range(SOURCES):
         width, start = state[_WIDTH + source], _shared_area(source)
         area = _floats_at(address)[start : start + lanes * width]
-        fill_rows(source, np.uint64(state[KEY]), first, source, 0, width, area)
+        if width == 1:
+            fill_firsts(source, np.uint64(state[KEY]), first, source, area)
+        else:
+            fill_rows(source, np.uint64(state[KEY]), first, source, 0, width, area)
     state[_SEEN] += lanes
     return lanes
 
 
 @inline
-def begin(address: int, replicate: int, lane: int) -> None:
+def widths_of(address: int) -> tuple[int, int, int]:
+    """How many draws of each source `prefetch` made for a replicate."""
+    state = _integers_at(address)
+    return state[_WIDTH], state[_WIDTH + 1], state[_WIDTH + 2]
+
+
+@inline
+def begin(address: int, replicate: int, lane: int, widths: tuple[int, int, int]) -> None:
     state = _integers_at(address)
     state[REPLICATE] = replicate
     for source in range(SOURCES):
-        if state[_WIDTH + source]:  # the others stay empty
-            start = _shared_area(source) + lane * state[_WIDTH + source]
-            state[_CURSOR + source], state[_END + source] = start, start + state[_WIDTH + source]
+        if widths[source]:  # the others stay empty
+            start = _shared_area(source) + lane * widths[source]
+            state[_CURSOR + source], state[_END + source] = start, start + widths[source]
 
 
 @inline
@@ -143,6 +155,8 @@ def _refill(address: int, source: int, asked: int) -> int:
     state, start = _integers_at(address), _shared_area(source) + _AREA
     is_first = state[_FETCHED_FOR + source] != state[REPLICATE]
     fetched = state[_WIDTH + source] if is_first else state[_FETCHED + source]
+    skipped = fetched % 2  # draws come in pairs
+    fetched -= skipped
     expected = state[_USUAL + source] - fetched
     size = min(_AREA, (max(asked, expected if expected > 0 else fetched // 4) + 63) // 64 * 64)
     # The index has 32 bits, so a replicate that outruns it goes on in a substream of its own.
@@ -152,7 +166,7 @@ def _refill(address: int, source: int, asked: int) -> int:
     fill_rows(source, np.uint64(state[KEY]), state[REPLICATE], substream, position, 1 << 33, area)
     state[_FETCHED + source], state[_FETCHED_FOR + source] = fetched + size, state[REPLICATE]
     state[_END + source], state[_HAS_SPILLED] = start + size, True
-    return start
+    return start + skipped
 
 
 @inline

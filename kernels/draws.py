@@ -8,7 +8,7 @@ from numba import int32, int64
 from mcverify.kernels.elementary import as_bits, as_float, expm1
 from mcverify.kernels.jit import Array, Word, inline, kernel, routine, wide
 from mcverify.kernels.scratch import TILE, stack_tile, whole_vectors
-from mcverify.kernels.streams import exponential, normal_at, normal_pair, uniform, words, words_to_normals
+from mcverify.kernels.streams import exponential, normal_at, normal_pair, uniform, words, words_across, words_to_normals
 
 BITS, NORMAL, EXPONENTIAL, UNIFORM = range(4)
 NOISES = ("gaussian", "rademacher", "laplace", "student")
@@ -71,6 +71,19 @@ def fill_rows(law: int, key: Word, first: int, substream: int, start: int, width
             _transform(law, even)
             _transform(law, odd)
         _interleave(even, odd, part)
+
+
+@routine
+def fill_firsts(law: int, key: Word, first: int, substream: int, out: Array) -> None:
+    """out[r] = the first draw of replicate first + r."""
+    unused = stack_tile()
+    for done in range(0, out.size, TILE):
+        part = out[done : done + TILE]
+        words_across(key, first + done, substream, 0, part, unused)
+        if law == NORMAL:
+            words_to_normals(part, unused)
+        else:
+            _transform(law, part)
 
 
 @routine

@@ -12,6 +12,7 @@ import numpy as np
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.compiler import Compiler
 from numba.core.registry import CPUDispatcher
+from numba.extending import intrinsic
 
 from mcverify.kernels.wide_loops import WideLoops
 
@@ -128,19 +129,37 @@ def inline(function: Function) -> Function:
     return _helper(function, forceinline=True)
 
 
-def with_shortcut(shortcut: Callable[..., float]) -> Callable[[Function], Function]:
-    """An inline routine that first tries a quicker way to the same value, which gives NaN if it cannot tell."""
+@intrinsic
+def _keep_out_of_line(typing_context: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        builder.function.attributes.update(("noinline", "cold"))
+        return context.get_dummy_value()
+
+    return numba.types.none(), generate
+
+
+def with_shortcut(shortcut: Callable[..., float], rarely_fails: bool = False) -> Callable[[Function], Function]:
+    """An inline routine that first tries a quicker way to the same value, which gives NaN if it cannot tell.
+
+    If it rarely fails, the full way stays a call: LLVM would hoist its set-up to where every caller pays for it.
+    """
 
     def decorate(function: Function) -> Function:
         in_full = inline(function)
 
-        def either(a: float, b: float, c: float) -> float:
-            value = shortcut(a, b, c)
-            return value if value == value else in_full(a, b, c)
+        def apart(*arguments: float) -> float:
+            _keep_out_of_line()
+            return float(in_full(*arguments))
 
-        routine: Any = inline(either)
-        routine._mcverify_plain = function  # what decides the numbers, and so what a run's fingerprint covers
-        return cast(Function, routine)
+        fallback = routine(apart) if rarely_fails else in_full
+
+        def either(*arguments: float) -> float:
+            value = shortcut(*arguments)
+            return value if value == value else fallback(*arguments)
+
+        both: Any = inline(either)
+        both.py_func = function  # what decides the numbers: a run's fingerprint covers it, and a GPU compiles it
+        return cast(Function, both)
 
     return decorate
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from mcverify.kernels.elementary import exp, fma, log, log1p
 from mcverify.kernels.jit import inline, with_shortcut
+from mcverify.kernels.squeezes import ROUGH_LOG_ERROR, TABULATED, deviance, invert_by_eights, log_factorial, rough_log
 
 REJECTED = -1.0
 _INVERSION_LIMIT = 30.0  # the mean up to which inversion is faster; transformed rejection is valid from 10
@@ -70,6 +71,40 @@ def _invert(u: float, mass: float, numerator: float, decline: float) -> float:
 
 
 @inline
+def _if_clear(k: float, excess: float, doubt: float) -> float:
+    """k or REJECTED by the sign of a rough log acceptance ratio; NaN if that is in doubt."""
+    return np.nan if not abs(excess) > doubt + 2.0 * ROUGH_LOG_ERROR else k if excess > 0.0 else REJECTED
+
+
+@inline
+def _binomial_squeeze(trials: float, p: float, u: float, v: float) -> float:
+    mean = trials * p
+    if mean < _INVERSION_LIMIT:
+        odds = p / (1.0 - p)
+        return invert_by_eights(u, exp(trials * log1p(-p)), (trials + 1.0) * odds, odds)
+    variance = mean * (1.0 - p)
+    sd = math.sqrt(variance)
+    b = 1.15 + 2.53 * sd
+    a = -0.0873 + 0.0248 * b + 0.01 * p
+    edge = 0.5 - abs(u - 0.5)
+    k, mode = np.floor((2.0 * a / edge + b) * (u - 0.5) + mean + 0.5), np.floor((trials + 1.0) * p)
+    if k < 0.0 or k > trials:
+        return REJECTED
+    inside = min(edge - 0.07, 0.92 * b - 4.2 - v * b)
+    height = v * (edge * edge) * ((2.83 * b + 5.1) * sd) / (b * fma(b, edge * edge, a))
+    if trials < TABULATED:
+        at_mode = log_factorial(mode) + log_factorial(trials - mode) - rough_log(height)
+        excess = fma(k - mode, log(p / (1.0 - p)), at_mode) - (log_factorial(k) + log_factorial(trials - k))
+        return _if_clear(k, max(excess, 1e30 * inside), 0.0)
+    if inside >= 0.0:
+        return k
+    (own, doubt), (other, more_doubt) = deviance(k, mean), deviance(trials - k, trials - mean)
+    spread = (k + 1 / 6) * (trials - k + 1 / 6) / ((mode + 1 / 6) * (trials - mode + 1 / 6))
+    excess = 0.5 * ((mode - mean) ** 2 / variance - rough_log(height * height * spread)) - own - other
+    return _if_clear(k, excess, doubt + more_doubt)
+
+
+@with_shortcut(_binomial_squeeze, rarely_fails=True)
 def binomial_attempt(trials: float, p: float, u: float, v: float) -> float:
     """For p ≤ 1/2: inversion, or Hörmann's (1993) transformed rejection."""
     if trials * p < _INVERSION_LIMIT:
@@ -90,6 +125,27 @@ def binomial_attempt(trials: float, p: float, u: float, v: float) -> float:
 
 
 @inline
+def _poisson_squeeze(mean: float, u: float, v: float) -> float:
+    if mean < _INVERSION_LIMIT:
+        return invert_by_eights(u, exp(-mean), mean, 0.0)
+    b = 0.931 + 2.53 * math.sqrt(mean)
+    a = -0.059 + 0.02483 * b
+    edge = 0.5 - abs(u - 0.5)
+    if edge < 0.013:
+        return REJECTED if v > edge else np.nan
+    k = np.floor((2.0 * a / edge + b) * (u - 0.5) + mean + 0.43)
+    inside = min(edge - 0.07, 0.9277 - 3.6224 / (b - 2.0) - v)
+    height = v * (edge * edge) * (1.1239 + 1.1328 / (b - 3.4)) / fma(b, edge * edge, a)
+    if mean < 0.8 * TABULATED:  # this far from the edge, k is at least 0 and within 6.1 SDs of the mean
+        excess = fma(k, log(mean), -mean - rough_log(height)) - log_factorial(k)
+        return _if_clear(k, max(excess, 1e30 * inside), 0.0)
+    if inside >= 0.0:
+        return k
+    own, doubt = deviance(k, mean)
+    return _if_clear(k, -0.5 * rough_log(2.0 * math.pi * (height * height) * (k + 1 / 6)) - own, doubt)
+
+
+@with_shortcut(_poisson_squeeze, rarely_fails=True)
 def poisson_attempt(mean: float, u: float, v: float) -> float:
     """Inversion, or Hörmann's (1993) transformed rejection."""
     if mean < _INVERSION_LIMIT:

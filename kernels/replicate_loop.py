@@ -36,8 +36,9 @@ def replicate_loop(function: Any) -> Any:
         address = rng.address
         while start < stop:
             lanes = buffered.prefetch(address, first + start, stop - start)
+            widths = buffered.widths_of(address)
             for lane in range(lanes):
-                buffered.begin(address, first + start + lane, lane)
+                buffered.begin(address, first + start + lane, lane, widths)
                 _store(out, start + lane, function(rng, *arguments))
                 buffered.finish(address)
             start += lanes

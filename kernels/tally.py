@@ -10,7 +10,7 @@ import numpy as np
 from numba import int64
 
 from mcverify.kernels import moments, sketch
-from mcverify.kernels.jit import Array, Word, brief_kernel, inline, kernel, routine, wide
+from mcverify.kernels.jit import Array, Word, brief_kernel, inline, kernel, routine, subkernel, wide
 from mcverify.kernels.scratch import TILE, aligned_rows
 from mcverify.kernels.sketch import HIGHEST, LOWEST, rank_of, value_at
 
@@ -158,6 +158,25 @@ def _rank(values: Array, ranks: Array) -> tuple[int, int, int]:
     return absent, low, high
 
 
+@inline
+def _count_of(rank: int, ranks: Array) -> int:
+    count = 0
+    for i in range(ranks.size):
+        count += ranks[i] == rank
+    return count
+
+
+@subkernel
+def _add_to_sketch(ranks: Array, present: int, low: int, high: int, offsets: Array, pool: Array) -> Array:
+    """A constant or a flag is counted in bulk: in one bucket, each addition would wait for the one before."""
+    if ranks[0] == low or ranks[0] == high:
+        lows, highs = _count_of(low, ranks), _count_of(high, ranks) if low < high else 0
+        if lows + highs == present:
+            pool = sketch.add_ranks(np.full(1, low), lows, offsets, pool)
+            return sketch.add_ranks(np.full(1, high), highs, offsets, pool)
+    return sketch.add_ranks(ranks, int64(1), offsets, pool)
+
+
 @kernel
 def tally_block(
     columns: Array,
@@ -187,11 +206,7 @@ def tally_block(
             state[FAILED] += absent if is_plain else failures
             state[LOW], state[HIGH] = min(state[LOW], low), max(state[HIGH], high)
             state[NODES] = moments.add_values(nodes[s], state[NODES], first + start, values, absent == 0, work[:6])
-            if low == high:  # one bucket would make each addition wait for the one before
-                ranks[0] = low
-                pool = sketch.add_ranks(ranks[:1], ranks.size - absent, offsets[s], pool)
-            else:
-                pool = sketch.add_ranks(ranks, int64(1), offsets[s], pool)
+            pool = _add_to_sketch(ranks, ranks.size - absent, low, high, offsets[s], pool)
             start = stop
     for e in range(len(events)):
         for start in range(0, count, _STRETCH):

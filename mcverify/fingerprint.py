@@ -17,7 +17,7 @@ from pydantic import BaseModel
 
 _OWN_MODULES = ("mcverify.kernels", "mcverify.experiments")
 _COMPILER = "mcverify.kernels.jit"  # not followed: it reads its own path, which differs between installations
-_WRAPPED = ("_mcverify_plain", "py_func", "_defn", "__func__", "fget", "__wrapped__")  # ours, Numba, Python
+_WRAPPED = ("py_func", "_defn", "__func__", "fget", "__wrapped__")  # Numba, Python
 
 
 class Fingerprint(NamedTuple):
@@ -25,9 +25,9 @@ class Fingerprint(NamedTuple):
     local_modules: frozenset[str]  # the user's own, which a remote worker cannot import
 
 
-def fingerprint(subject: Any, home: str) -> Fingerprint:
+def fingerprint(subject: Any, home: str | None) -> Fingerprint:
     """`home` is the module that defines the subject: its package is followed even if it is installed."""
-    walk = _Walk(home.partition(".")[0])
+    walk = _Walk((home or "__main__").partition(".")[0])
     walk.visit(subject)
     return Fingerprint(walk.hash.hexdigest()[:32], frozenset(walk.local_modules))
 

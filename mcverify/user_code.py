@@ -1,5 +1,6 @@
 """Runs a user's function of one replicate, compiled or as it is."""
 
+import functools
 import sys
 import types
 import weakref
@@ -103,16 +104,20 @@ class CompiledSimulation(FunctionSimulation):
             _compiled[cls.function] = (digest, {})
 
     @classmethod
-    def loop(cls, is_checked: bool, arguments: tuple[Any, ...]) -> Any:
+    def loop(cls, is_checked: bool, argument_types: Any) -> Any:
         loops = _compiled.setdefault(cls.function, ("", {}))[1]
-        key = (is_checked, numba.typeof(arguments))
+        key = (is_checked, argument_types)
         if key not in loops:
             loops[key] = compile_loop(cls.function, cls.outcome_names, *key)
         return loops[key]
 
     @classmethod
     def check(cls, parameters: Any) -> None:
-        cls.loop(True, tuple(cls.arguments_for(parameters).values()))
+        cls.loop(True, numba.typeof(tuple(cls.arguments_for(parameters).values())))
+
+    @functools.cached_property
+    def argument_types(self) -> Any:
+        return numba.typeof(tuple(self.arguments.values()))
 
     def fill(self, first: int, count: int, out: np.ndarray) -> Raised | None:
         raised, done, arguments = None, 0, tuple(self.arguments.values())
@@ -120,7 +125,7 @@ class CompiledSimulation(FunctionSimulation):
         while done < count:
             is_checked = first + done < _CHECKED
             stop = min(count, _CHECKED - first) if is_checked else count
-            loop = self.loop(is_checked, arguments)
+            loop = self.loop(is_checked, self.argument_types)
             try:
                 loop(Rng(state.ctypes.data), arguments, first, done, stop, out)
                 done = stop

@@ -1,14 +1,15 @@
+from typing import NamedTuple
+
 import numba
 import numpy as np
 import pytest
 from scipy import stats
 
 import mcverify as mc
-from mcverify.kernels import buffered, draws, jit, rejection
+from mcverify.kernels import buffered, draws
 
 KEY = np.uint64(7)
 SIZE = 300_000
-FULL_GAMMA_ATTEMPT = jit.inline(rejection.gamma_attempt._mcverify_plain)
 CONTINUOUS = [
     ("random", (), stats.uniform()), ("uniform", (-1.0, 3.0), stats.uniform(-1, 4)),
     ("normal", (1.0, 2.0), stats.norm(1, 2)), ("standard_normal", (), stats.norm()),
@@ -126,19 +127,28 @@ def test_buffering_never_changes_a_value():
         assert value == draws.draw(draws.NORMAL, key, replicate, draws.NORMAL, count + 1)[-1]
 
 
-@numba.njit
-def gamma_attempts(shape, normals, exponentials, attempt):
-    return np.array([attempt(shape, normals[i], exponentials[i]) for i in range(normals.size)])
+def test_replicates_that_seldom_draw_twice_from_a_source():
+    class Firsts(NamedTuple):
+        uniform: float
+        normal: float
+        exponential: float
 
+    @mc.experiment
+    def seldom_twice(rng) -> Firsts:
+        u, z, e = rng.random(), rng.normal(), rng.exponential()
+        return Firsts(
+            rng.random() if u < 0.03 else u, rng.normal() if z > 2 else z, rng.exponential() if e > 3.5 else e
+        )
 
-@pytest.mark.parametrize("shape", [1.0, 1.3, 2.5, 40.0, 1e6, 1e15])
-def test_the_gamma_squeeze_changes_no_value(shape):
-    generator = np.random.default_rng(1)
-    normals = generator.uniform(-8.6, 8.6, SIZE) * generator.choice([1, 0.1, 0.001], SIZE)
-    exponentials = np.exp(generator.uniform(-36, 3.6, SIZE))
-    found = gamma_attempts(shape, normals, exponentials, rejection.gamma_attempt)
-    assert np.array_equal(found, gamma_attempts(shape, normals, exponentials, FULL_GAMMA_ATTEMPT))
-    assert 0 < (found == rejection.REJECTED).mean() < 0.9
+    result = mc.run(seldom_twice, replicates=5000, keep="all")
+    key = next(iter(result.plan.settings.values())).key
+    for name, law, source, is_redrawn in [
+        ("uniform", draws.UNIFORM, draws.BITS, lambda u: u < 0.03),
+        ("normal", draws.NORMAL, draws.NORMAL, lambda z: z > 2),
+        ("exponential", draws.EXPONENTIAL, draws.EXPONENTIAL, lambda e: e > 3.5),
+    ]:
+        first, second = np.transpose([draws.draw(law, key, replicate, source, 2) for replicate in range(5000)])
+        np.testing.assert_array_equal(result.replicates()[name], np.where(is_redrawn(first), second, first))
 
 
 def test_a_replicate_that_raises_leaves_no_draws_to_the_next():

@@ -90,3 +90,10 @@ def test_a_tie_up_to_rounding_is_within_the_bound():
 def test_the_witness_is_the_first_of_the_worst_that_did_not_fail(values, bounds, witness):
     event = Event("x", None, "bound", 1.0, 0.0, 0.0, 0.0)
     assert tallied(np.array([values, bounds], float), probes=[event])[event].witness == witness
+
+
+@given(st.lists(st.sampled_from([0.0, 1.0, np.nan]), min_size=1, max_size=40), st.sampled_from([0.0, 0.5, 1.0, 2.0]))
+def test_flags_are_counted_like_any_other_values(pattern, stray):
+    values = np.array([*pattern * 60, stray])
+    tally = tallied(values[None], probes=[Series("x")])[Series("x")]
+    assert np.array_equal((tally.values, tally.counts), np.unique(values[~np.isnan(values)], return_counts=True))
