@@ -40,9 +40,9 @@ class FunctionExperiment(Experiment):
         draws = "numpy" if self.simulation.holds_gil else METHODS
         return fingerprint([self.function, list(self.outcomes), draws], self.function.__module__)
 
-    def prepare(self) -> None:
+    def prepare(self, digest: str) -> None:
         if issubclass(self.simulation, CompiledSimulation):
-            self.simulation.forget_unless(self.fingerprint().digest)
+            self.simulation.forget_unless(digest)
 
 
 @overload

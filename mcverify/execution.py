@@ -140,9 +140,9 @@ class Execution:
         if options.client is not None:
             from mcverify.cluster import ClusterPool
 
-            return ClusterPool(options.client, pack(worker, experiment.fingerprint().local_modules))
+            return ClusterPool(options.client, pack(worker, self.plan.fingerprint.local_modules))
         if experiment.simulation.holds_gil and threads > 1:
-            return ProcessPool(pack(worker, experiment.fingerprint().local_modules), threads)
+            return ProcessPool(pack(worker, self.plan.fingerprint.local_modules), threads)
         return Pool(worker, threads)
 
     def _rounds(self) -> Iterator[list[Record]]:

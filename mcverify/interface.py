@@ -154,8 +154,8 @@ class Experiment:
         costly = [rule.function for rule in self.constants.values() if rule.costly]
         return fingerprint([self.simulation, self.parameters, costly, list(self.outcomes)], self.simulation.__module__)
 
-    def prepare(self) -> None:
-        """Called before each run or replay."""
+    def prepare(self, digest: str) -> None:
+        """Called before each run or replay, with the digest of the code as it then is."""
 
     def __repr__(self) -> str:
         return f"<experiment {self.name}: outcomes {', '.join(self.outcomes)}; claims {', '.join(self.claims)}>"

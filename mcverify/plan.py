@@ -11,6 +11,7 @@ import numpy as np
 import pydantic
 
 from mcverify.errors import InputError, brief, unknown
+from mcverify.fingerprint import Fingerprint
 from mcverify.formulas import Formula, UndefinedError
 from mcverify.interface import Experiment
 from mcverify.limits import require_memory
@@ -31,6 +32,7 @@ class Plan:
     name: str
     study: Study
     experiment: Experiment
+    fingerprint: Fingerprint
     reference: str
     model: type[Parameters]  # the experiment's parameters, and those that only claims and formulas read
     claims: list[str]
@@ -60,7 +62,8 @@ class Plan:
 def make_plan(source: Source) -> Plan:
     study = validated(Study, source.keys, "key")
     experiment, reference = find_experiment(study.experiment, source.folder)
-    experiment.prepare()
+    fingerprint = experiment.fingerprint()
+    experiment.prepare(fingerprint.digest)
     bounds = {name: FormulaClaim(name, bound, experiment.outcomes) for name, bound in study.bounds.items()}
     given = list(study.settings())
     model = _model(experiment, bounds, given)
@@ -69,7 +72,7 @@ def make_plan(source: Source) -> Plan:
     outcomes = [name for name, outcome in experiment.outcomes.items() if not outcome.costly]
     claims = list(experiment.claims) if study.claims is None else [c for c in study.claims if c not in bounds]
     plan = Plan(
-        source.name, study, experiment, reference, model, list(dict.fromkeys(claims)), bounds,
+        source.name, study, experiment, fingerprint, reference, model, list(dict.fromkeys(claims)), bounds,
         outcomes if is_default else study.outcomes or [], source.folder,
     )  # fmt: skip
     if not (plan.claims or plan.bounds or plan.outcomes):

@@ -80,13 +80,14 @@ def _experiment(result: Result, record: Record, given: Any) -> Experiment:
     if not source:
         raise InputError(f"{manifest.experiment} was not defined in a file: pass it, as mc.replay(..., experiment=...)")
     experiment = find_experiment(source, Path())[0]
-    is_same = (experiment.name, experiment.fingerprint().digest) == (manifest.experiment, manifest.fingerprint)
+    digest = experiment.fingerprint().digest
+    is_same = (experiment.name, digest) == (manifest.experiment, manifest.fingerprint)
     if not is_same and result.path and is_upgraded(manifest, experiment):
         with single_threaded_blas():
             is_same = is_reproduced(Store(result.path), manifest, record, experiment)
     if not is_same:
         raise InputError(f"the code of {manifest.experiment} has changed since this run, so a replay would differ")
-    experiment.prepare()
+    experiment.prepare(digest)
     return experiment
 
 

@@ -37,7 +37,7 @@ def manifest_for(plan: Plan, shard: list[int] | None, until_decided: bool) -> Ma
         versions=dict(versions()),
         generator=experiment.simulation.generator_name,
         featured=[name for name, outcome in experiment.outcomes.items() if outcome.featured],
-        fingerprint=experiment.fingerprint().digest,
+        fingerprint=plan.fingerprint.digest,
         tables={table.label: table.digest for table in plan.tables},
         shard=shard,
         until_decided=until_decided,
