@@ -10,12 +10,12 @@ from typing import NamedTuple
 import numpy as np
 from numba import int32
 
-from mcverify.kernels import alias
+from mcverify.kernels import alias, binomials
 from mcverify.kernels.elementary import as_bits, as_float, fma, log
 from mcverify.kernels.jit import Array, Word, inline, kernel, routine, wide
-from mcverify.kernels.rejection import REJECTED, binomial_attempt, gamma_attempt
+from mcverify.kernels.rejection import REJECTED, gamma_attempt
 from mcverify.kernels.scratch import TILE, aligned_rows, whole_vectors
-from mcverify.kernels.streams import exponential, normal_pair, uniform, words, words_across
+from mcverify.kernels.streams import exponential, normal_pair, words, words_across
 
 # Rows of the output.
 DEVIATION, EXCESS_RISK, OPTIMISM, WINNER, FIRST_DEVIATION, CHOSEN_DEVIATION, DECOMPOSITION_BOUND = range(7)
@@ -44,15 +44,6 @@ class Model(NamedTuple):
     laws: Array  # each rule's alias table
     tables: Array
     lowest: Array
-
-
-@routine
-def _binomial(key: Word, replicate: int, rule: int, n: int, p: float) -> float:
-    count, attempt = REJECTED, 0
-    while count == REJECTED:
-        a, b = words(key, replicate, attempt, rule)
-        count, attempt = binomial_attempt(float(n), min(p, 1.0 - p), uniform(a), uniform(b)), attempt + 1
-    return n - count if p > 0.5 else count
 
 
 @inline
@@ -90,8 +81,7 @@ def draw_totals(key: Word, first: int, rule: int, model: Model, sampled: Array, 
         for lane in range(lanes):
             totals[lane] = lowest + alias.choose(as_bits(totals[lane]), as_bits(source[lane]), table.size)
     elif model.source == BINOMIAL:
-        for lane in range(lanes):
-            totals[lane] = _binomial(key, first + lane, rule, model.n, model.risks[rule])
+        binomials.fill(key, first, rule, model.n, model.risks[rule], totals)
     elif model.source == CHI_SQUARE:
         _chi_squares(key, first, rule, model.n, model.risks[rule], totals)
     else:

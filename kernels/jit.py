@@ -129,6 +129,13 @@ def inline(function: Function) -> Function:
     return _helper(function, forceinline=True)
 
 
+def by_device(kind: Callable[..., Any], on_cpu: Function, on_gpu: Callable[..., Any]) -> Function:
+    """A routine with two bodies that give the same values. A run's fingerprint covers only the GPU's."""
+    both: Any = kind(on_cpu)
+    both.py_func = on_gpu  # which numba-cuda compiles
+    return cast(Function, both)
+
+
 @intrinsic
 def _keep_out_of_line(typing_context: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -139,7 +146,7 @@ def _keep_out_of_line(typing_context: Any) -> Any:
 
 
 def with_shortcut(shortcut: Callable[..., float], rarely_fails: bool = False) -> Callable[[Function], Function]:
-    """An inline routine that first tries a quicker way to the same value, which gives NaN if it cannot tell.
+    """An inline routine that, on a CPU, first tries a quicker way to the same value: NaN if that cannot tell.
 
     If it rarely fails, the full way stays a call: LLVM would hoist its set-up to where every caller pays for it.
     """
@@ -157,11 +164,13 @@ def with_shortcut(shortcut: Callable[..., float], rarely_fails: bool = False) ->
             value = shortcut(*arguments)
             return value if value == value else fallback(*arguments)
 
-        both: Any = inline(either)
-        both.py_func = function  # what decides the numbers: a run's fingerprint covers it, and a GPU compiles it
-        return cast(Function, both)
+        return cast(Function, by_device(inline, either, function))
 
     return decorate
+
+
+def without_shortcut(function: Function) -> Function:
+    return inline(cast(Any, function).py_func)  # type: ignore[no-any-return]
 
 
 def wide(function: Function) -> Function:

@@ -77,11 +77,21 @@ def _if_clear(k: float, excess: float, doubt: float) -> float:
 
 
 @inline
-def _binomial_squeeze(trials: float, p: float, u: float, v: float) -> float:
+def is_inverted(mean: float) -> bool:
+    return mean < _INVERSION_LIMIT
+
+
+@inline
+def binomial_walk(trials: float, p: float) -> tuple[float, float, float]:
+    """What `_invert` needs to know of a binomial law."""
+    odds = p / (1.0 - p)
+    return exp(trials * log1p(-p)), (trials + 1.0) * odds, odds
+
+
+@inline
+def transformed_squeeze(trials: float, p: float, u: float, v: float, is_tabulated: bool) -> float:
+    """For a binomial. Without the table of factorials, a loop of these vectorises."""
     mean = trials * p
-    if mean < _INVERSION_LIMIT:
-        odds = p / (1.0 - p)
-        return invert_by_eights(u, exp(trials * log1p(-p)), (trials + 1.0) * odds, odds)
     variance = mean * (1.0 - p)
     sd = math.sqrt(variance)
     b = 1.15 + 2.53 * sd
@@ -92,7 +102,7 @@ def _binomial_squeeze(trials: float, p: float, u: float, v: float) -> float:
         return REJECTED
     inside = min(edge - 0.07, 0.92 * b - 4.2 - v * b)
     height = v * (edge * edge) * ((2.83 * b + 5.1) * sd) / (b * fma(b, edge * edge, a))
-    if trials < TABULATED:
+    if is_tabulated:
         at_mode = log_factorial(mode) + log_factorial(trials - mode) - rough_log(height)
         excess = fma(k - mode, log(p / (1.0 - p)), at_mode) - (log_factorial(k) + log_factorial(trials - k))
         return _if_clear(k, max(excess, 1e30 * inside), 0.0)
@@ -102,6 +112,14 @@ def _binomial_squeeze(trials: float, p: float, u: float, v: float) -> float:
     spread = (k + 1 / 6) * (trials - k + 1 / 6) / ((mode + 1 / 6) * (trials - mode + 1 / 6))
     excess = 0.5 * ((mode - mean) ** 2 / variance - rough_log(height * height * spread)) - own - other
     return _if_clear(k, excess, doubt + more_doubt)
+
+
+@inline
+def _binomial_squeeze(trials: float, p: float, u: float, v: float) -> float:
+    if is_inverted(trials * p):
+        mass, numerator, decline = binomial_walk(trials, p)
+        return invert_by_eights(u, mass, numerator, decline)
+    return transformed_squeeze(trials, p, u, v, trials < TABULATED)
 
 
 @with_shortcut(_binomial_squeeze, rarely_fails=True)
@@ -126,7 +144,7 @@ def binomial_attempt(trials: float, p: float, u: float, v: float) -> float:
 
 @inline
 def _poisson_squeeze(mean: float, u: float, v: float) -> float:
-    if mean < _INVERSION_LIMIT:
+    if is_inverted(mean):
         return invert_by_eights(u, exp(-mean), mean, 0.0)
     b = 0.931 + 2.53 * math.sqrt(mean)
     a = -0.059 + 0.02483 * b

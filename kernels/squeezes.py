@@ -13,7 +13,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from mcverify.kernels.elementary import MANTISSA, ONE_BITS, as_bits, as_float, fma
-from mcverify.kernels.jit import inline
+from mcverify.kernels.jit import Array, inline, wide
 
 TABULATED = 2048
 _LOG_FACTORIALS = np.array([math.lgamma(k + 1) for k in range(TABULATED)])
@@ -99,3 +99,18 @@ def invert_by_eights(u: float, mass: float, numerator: float, decline: float) ->
         mass, total, below_low, below_high = _next_eight(table + 8 * k, numerator, decline, mass, total, low, high)
         least, most, k = least + below_low, most + below_high, k + _LANES
     return float(least) if least == most else np.nan
+
+
+@wide
+def invert_across(us: Array, mass: float, numerator: float, decline: float, out: Array) -> None:
+    """The same for many uniforms, and NaN in the law's last thousandth. The uniforms are used up."""
+    for i in range(us.size):
+        out[i] = 0.0
+    total, k = 0.0, 0
+    while total < 0.999:
+        for i in range(us.size):
+            us[i] -= mass
+            out[i] += 1.0 if us[i] > 0.0 else 0.0
+        total, mass, k = total + mass, mass * max(numerator * _RECIPROCALS[k] - decline, 0.0), k + 1
+    for i in range(us.size):
+        out[i] = out[i] if us[i] <= 0.0 else np.nan

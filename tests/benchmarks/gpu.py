@@ -30,6 +30,7 @@ CHECKS = [
         50_001,
     ),
     ("erm_finite", {"parameters": {"risks": [0.3, 0.32, 0.4], "eta": 0.01}}, 1_000_003),
+    ("erm_finite", {"parameters": {"n": 2 * 10**9, "risks": [3e-9, *np.linspace(0.3, 0.7, 40)]}}, 100_000),
     ("erm_finite", {"parameters": {"loss": "chi2"}}, 100_000),
     ("erm_finite", {"parameters": {"losses": TABLE, "n": 101}}, 100_000),
     ("lasso", {"parameters": {"s": 5}}, 100_001),

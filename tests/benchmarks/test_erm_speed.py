@@ -33,14 +33,13 @@ def test_bernoulli(race, n, rules, side):
 
 
 @pytest.mark.parametrize("side", SIDES)
-def test_distinct_risks(race, side):
-    risks = np.linspace(0.2, 0.5, 40)
-    peer = in_blocks(lambda g, size: scored(g.binomial(500, risks[:, None], (40, size)).T / 500, risks), 40)
-    race(
-        "erm_finite, n = 500, 40 risks",
-        side,
-        peer if side == "NumPy" else ours("erm_finite", FINITE, n=500, risks=risks),
-    )
+@pytest.mark.parametrize(("n", "rules"), [(500, 40), (10**6, 3000), (200, 100_000)])
+def test_distinct_risks(race, n, rules, side):
+    """The last two have too many laws for alias tables."""
+    risks = np.linspace(0.2, 0.5, rules)
+    peer = in_blocks(lambda g, size: scored(g.binomial(n, risks[:, None], (rules, size)).T / n, risks), rules)
+    function = peer if side == "NumPy" else ours("erm_finite", FINITE, n=n, risks=risks)
+    race(f"erm_finite, n = {n}, {rules} risks", side, function, seconds=1.0)
 
 
 @pytest.mark.parametrize("side", SIDES)

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mcverify.kernels import jit, rejection, squeezes
+from mcverify.kernels import binomials, jit, rejection, squeezes
+from mcverify.kernels.scratch import TILE
 
 SIZE = 60_000
 SMALLEST = 2.0**-53
@@ -19,7 +20,7 @@ def both_ways(attempt):
             return numba.njit(lambda rows: np.array([function(x[0], x[1], x[2], x[3]) for x in rows.T]))
         return numba.njit(lambda rows: np.array([function(x[0], x[1], x[2]) for x in rows.T]))
 
-    return over_columns(attempt), over_columns(jit.inline(attempt.py_func))
+    return over_columns(attempt), over_columns(jit.without_shortcut(attempt))
 
 
 def log_uniform(generator, low, high):
@@ -85,3 +86,13 @@ def test_inversion_by_eights_is_the_quantile_function():
     for u in np.random.default_rng(1).random(200):
         assert squeezes.invert_by_eights(u, np.exp(-22.0), 22.0, 0.0) == stats.poisson.ppf(u, 22)
         assert squeezes.invert_by_eights(u, 0.8**9, 10 / 4, 1 / 4) == stats.binom.ppf(u, 9, 0.2)
+
+
+def test_binomials_in_vectors_are_those_made_one_by_one():
+    generator, one_by_one = np.random.default_rng(1), jit.without_shortcut(binomials.fill)
+    for n, p in binomial_arguments(generator).T[:1500]:
+        arguments = np.uint64(7), int(generator.integers(2**40)), 3, int(n), generator.choice([p, 1 - p])
+        found, expected = np.empty((2, generator.choice([1, 33, TILE])))
+        binomials.fill(*arguments, found)
+        one_by_one(*arguments, expected)
+        assert np.array_equal(found, expected), arguments
