@@ -1,6 +1,7 @@
 """A binomial count for each of consecutive replicates, with no table to build first."""
 
 import numpy as np
+from numba import int64
 
 from mcverify.kernels.elementary import as_bits, as_float
 from mcverify.kernels.jit import Array, Word, by_device, routine, wide, without_shortcut
@@ -29,7 +30,7 @@ def _one_by_one(key: Word, first: int, index: int, n: int, p: float, out: Array)
 @wide
 def _uniforms(key: Word, first: int, attempt: int, index: int, lanes: Array, us: Array, vs: Array) -> None:
     for i in range(us.size):
-        a, b = words(key, first + np.int64(as_bits(lanes[i])), attempt, index)
+        a, b = words(key, first + int64(as_bits(lanes[i])), attempt, index)
         us[i], vs[i] = uniform(a), uniform(b)
 
 
@@ -60,8 +61,8 @@ def _together(key: Word, first: int, index: int, n: int, p: float, out: Array) -
             out[lane], pending[rejected] = (n - count if p > 0.5 else count), as_float(lane)
             rejected += np.uint64(count == REJECTED)
             if count != count:
-                out[lane] = _binomial(key, first + np.int64(lane), index, n, p)
-        left, attempt = np.int64(rejected), attempt + 1
+                out[lane] = _binomial(key, first + int64(lane), index, n, p)
+        left, attempt = int64(rejected), attempt + 1
 
 
 fill = by_device(routine, _together, _one_by_one)

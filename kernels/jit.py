@@ -170,7 +170,7 @@ def with_shortcut(shortcut: Callable[..., float], rarely_fails: bool = False) ->
 
 
 def without_shortcut(function: Function) -> Function:
-    return inline(cast(Any, function).py_func)  # type: ignore[no-any-return]
+    return inline(cast(Any, function).py_func)
 
 
 def wide(function: Function) -> Function:
