@@ -7,15 +7,34 @@ from mcverify.kernels.erm_class import Drift, Model, Room, draw_one, drift_at, s
 from mcverify.kernels.jit import Array, Word, inline, kernel
 
 DEVIATION, EXCESS_RISK, OPTIMISM, WINNER = range(4)
+_SEARCH_COST = 64  # of one edge by bisection, in points passed
+
+
+@inline
+def _bin_of(point: float, bins: int) -> int:
+    return min(int64(point * bins), bins - 1)
+
+
+@inline
+def _points_up_to(edge: int, bins: int, points: Array, n: int) -> int:
+    found, size = 0, n + 1
+    while size > 1:
+        half = size // 2
+        found, size = found + half * (_bin_of(points[np.uint64(found + half)], bins) <= edge), size - half
+    return found
 
 
 @inline
 def _heights_at_edges(points: Array, walk: Array, n: int, bins: int, heights: Array) -> None:
     """The 1s less the 0s to the left of each bin's right edge. Points are sorted, so the last write stands."""
+    if _SEARCH_COST * bins < n:
+        for edge in range(bins):
+            heights[edge] = walk[_points_up_to(edge, bins, points, n)]
+        return
     for edge in range(bins):
         heights[edge] = n + 1
     for k in range(1, n + 1):
-        heights[np.uint64(min(int64(points[k] * bins), bins - 1))] = walk[k]
+        heights[np.uint64(_bin_of(points[k], bins))] = walk[k]
     previous = 0
     for edge in range(bins):
         previous = heights[edge] = previous if heights[edge] > n else heights[edge]

@@ -7,7 +7,7 @@ import numpy as np
 
 from mcverify.kernels import cholesky
 from mcverify.kernels.elementary import as_bits, as_float, fma
-from mcverify.kernels.jit import Array, inline, kernel, routine, subkernel
+from mcverify.kernels.jit import Array, inline, routine, subkernel
 from mcverify.kernels.lasso_solver import TOLERANCE
 from mcverify.kernels.linear import EPSILON, add_multiple, add_rows, copy, dot, largest_magnitude
 from mcverify.kernels.scratch import aligned_rows
@@ -135,25 +135,27 @@ def _record(path: Path, count: int, fall: float, lam: float, largest_norm: float
     return worst <= max(0.01 * TOLERANCE * lam, 64.0 * EPSILON * largest_norm * largest_norm * weight)
 
 
-@kernel
-def trace(path: Path, training: Training, lams: Array, out: Array, is_optimal: Array) -> None:
-    """Fill out[l] with the solution at lams[l], which must not rise, and say of each whether it checks."""
-    copy(training.correlations, path.gradient)
-    path.states[:], path.rates[:] = _FREE, 0.0
-    lam, count, done = largest_magnitude(path.gradient), 0, 0
+@subkernel
+def follow(path: Path, training: Training, lam: float, count: int, lams: Array, out: Array, is_optimal: Array) -> int:
+    """Go on from the solution at `lam`, with `count` active variables. Returns how many there are at the end."""
+    path.states[:], done = _FREE, 0
+    for i in range(count):
+        path.states[path.variables[i]] = _ACTIVE
+    _find_direction(path, count)
     for steps_left in range(50 * (path.slots.size + 20), -1, -1):  # only cycling among exact ties uses these up
         to_entry, entering = _next_entry(path, lam)
         to_exit, leaving = _next_exit(path, count)
-        fall = min(to_entry, to_exit) if steps_left else np.inf
+        fall, reach = min(to_entry, to_exit) if steps_left else np.inf, 0.0
         while done < lams.size and not lams[done] < lam - fall * (1.0 + 1e-14):
             reach = max(lam - lams[done], 0.0)
             is_optimal[done] = _record(path, count, reach, lams[done], training.gram.largest_norm, out[done])
             done += 1
+        add_multiple(path.coefficients[:count], reach if done == lams.size else fall, path.direction)
         if done == lams.size:
-            return
-        add_multiple(path.coefficients[:count], fall, path.direction)
+            break
         add_multiple(path.gradient, -fall, path.rates)
         lam, before = lam - fall, count
         count = _leave(path, count, leaving) if to_exit <= to_entry else _enter(path, training, count, entering, lam)
         if count != before:
             _find_direction(path, count)
+    return count

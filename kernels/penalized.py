@@ -9,6 +9,7 @@ from mcverify.kernels import fits, homotopy, training
 from mcverify.kernels.gram import Gram, correlate, new_gram
 from mcverify.kernels.jit import Array, Word, kernel, subkernel
 from mcverify.kernels.linear import add_multiple, copy, dot, largest_magnitude, sum_of_magnitudes
+from mcverify.kernels.paths import trace
 from mcverify.kernels.training import Population, Sample, Training, draw_samples, mean_square, residuals
 
 # Rows of the output: these for the chosen fit, then the same for the baseline, then the rest.
@@ -119,7 +120,7 @@ def _fit_path(data: Data, model: Model, folds: int, fold: int, state: homotopy.P
     if model.is_ridge:
         fits.ridge_path(data.sample, start, stop, lams, out[: lams.size])
     else:
-        homotopy.trace(state, rest, lams, out, is_optimal)
+        trace(state, rest, start, lams, out, is_optimal)
     if len(out) > lams.size:
         copy(_baseline(data, rest, model.steps), out[lams.size])
     return bool(is_optimal.all()) and largest_magnitude(out[-1]) < np.inf

@@ -7,7 +7,7 @@ import numpy as np
 from numba import types
 from numba.extending import overload
 
-from mcverify.kernels import homotopy, lasso_driver
+from mcverify.kernels import homotopy, lasso_driver, paths
 from mcverify.kernels.gram import Gram, correlate, new_gram
 from mcverify.kernels.jit import Array, kernel, subkernel
 from mcverify.kernels.lasso_solver import TOLERANCE
@@ -116,7 +116,7 @@ def _lasso_path(X: Array, y: Array, lams: Array) -> Array:
     falling, is_optimal, found = np.empty(lams.size), np.empty(lams.size, np.bool_), np.empty((lams.size, p))
     for position in range(lams.size):
         falling[position] = scale * lams[order[position]]
-    homotopy.trace(homotopy.new_path(n, p), Training(gram, X[:0], correlations, n), falling, found, is_optimal)
+    paths.trace(homotopy.new_path(n, p), Training(gram, X[:0], correlations, n), 0, falling, found, is_optimal)
     coefficients, space = np.empty((lams.size, p)), lasso_driver.new_workspace(p, 64)
     for position, lam in enumerate(falling):
         if not is_optimal[position]:  # nearly dependent columns, which the active-set method copes with

@@ -77,7 +77,17 @@ def glmnet(**settings):
 
 @pytest.mark.parametrize("side", ["mcverify", "SPAMS", "glmnet", "LassoCV"])
 @pytest.mark.parametrize(
-    ("n", "p", "sigma"), [(250, 200, 1), (250, 500, 1), (250, 500, 5), (250, 200, 5), (100, 40, 2), (400, 1000, 3)]
+    ("n", "p", "sigma"),
+    [
+        (250, 200, 1),
+        (250, 500, 1),
+        (250, 500, 5),
+        (250, 200, 5),
+        (100, 40, 2),
+        (400, 1000, 3),
+        (250, 5000, 5),
+        (200, 20_000, 1),
+    ],
 )
 def test_cross_validated_lasso(race, n, p, sigma, side):
     work, parameters = (
@@ -94,6 +104,8 @@ def test_cross_validated_lasso(race, n, p, sigma, side):
         generator = np.random.Generator(np.random.SFC64(1))
         return [(spams_cv if side == "SPAMS" else sklearn_cv)(*sample(generator, n, p, sigma)) for _ in range(count)]
 
+    if (p > 1000 and side == "LassoCV") or (p > 5000 and side == "SPAMS"):
+        pytest.skip("minutes for a replicate, or gigabytes for a Gram matrix")
     if side == "glmnet":
         race(work, side, glmnet(n=n, p=p, sigma=sigma), count=5, rounds=1, own_clock=True)
     elif side == "LassoCV":

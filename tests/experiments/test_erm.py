@@ -133,8 +133,9 @@ def test_the_memoriser():
 
 
 @pytest.mark.parametrize("fitted_on", ["evaluation", "independent"])
-def test_fitted_rules_agree_with_their_twin(fitted_on):
-    for replay in replays("erm_fitted", 10, fitted_on=fitted_on, n=30, M=20, cut=0.37):
+@pytest.mark.parametrize("n", [30, 700])
+def test_fitted_rules_agree_with_their_twin(fitted_on, n):
+    for replay in replays("erm_fitted", 10, fitted_on=fitted_on, n=n, M=20, cut=0.37):
         expected = naive.erm(*naive.histogram_rules(replay.data, 20, 0.37, 0.3), 0)
         assert replay.outcomes == pytest.approx({name: expected[name] for name in replay.outcomes}, abs=1e-10)
         assert np.array_equal(replay.data["x"], replay.data["x_train"]) == (fitted_on == "evaluation")

@@ -136,7 +136,7 @@ def candidates(x, y, lams, penalty, steps):
 
 @pytest.mark.parametrize("penalty", ["lasso", "ridge"])
 @pytest.mark.parametrize(
-    ("p", "folds", "steps"), [(8, None, None), (8, 3, None), (90, None, 4), (90, 4, 3), (12, 2, 5)]
+    ("p", "folds", "steps"), [(8, None, None), (8, 3, None), (90, None, 4), (90, 4, 3), (12, 2, 5), (2000, 3, 2)]
 )
 def test_penalized_agrees_with_its_twin(penalty, p, folds, steps):
     parameters = {"n": 60, "n_test": 40, "p": p, "folds": folds, "penalty": penalty, "lambdas": 12, "sigma": 3}

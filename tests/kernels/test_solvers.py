@@ -5,8 +5,10 @@ from hypothesis import strategies as st
 from naive import cone_minima, kkt_residual
 from sklearn.linear_model import Lasso, lars_path
 
-from mcverify.kernels import jit, lasso_path, solve_lasso, solvers
+from mcverify.kernels import homotopy, jit, lasso_path, paths, solve_lasso, solvers
+from mcverify.kernels.gram import new_gram
 from mcverify.kernels.restricted_eigenvalue import bracket
+from mcverify.kernels.training import Training
 
 FLAWS = ["none", "correlated", "duplicate", "negated", "zero", "collinear", "sum", "binary", "scales"]
 
@@ -113,7 +115,9 @@ def test_the_path_meets_the_kkt_conditions(case):
         assert kkt_residual(x, y, coef, lam) <= 1e-6 * lam
 
 
-@pytest.mark.parametrize(("n", "p", "flaw"), [(100, 40, "correlated"), (50, 120, "correlated"), (60, 200, "none")])
+@pytest.mark.parametrize(
+    ("n", "p", "flaw"), [(100, 40, "correlated"), (50, 120, "correlated"), (60, 200, "none"), (60, 2500, "none")]
+)
 def test_the_path_agrees_with_lars(n, p, flaw):
     x, y, largest = problem(3, n, p, flaw)
     lams = largest * np.geomspace(1, 1e-4, 50)
@@ -121,6 +125,28 @@ def test_the_path_agrees_with_lars(n, p, flaw):
     expected = np.array([np.interp(-lams, -knots, row) for row in path]).T
     assert np.count_nonzero(expected[-1]) > 20
     np.testing.assert_allclose(lasso_path(x, y, lams), expected, atol=1e-7)
+
+
+@settings(max_examples=300)
+@given(st.integers(0, 10**6), st.integers(3, 40), st.sampled_from(FLAWS), st.integers(1, 30), st.data())
+def test_a_wide_path_in_stretches_meets_the_kkt_conditions_without_its_fold(seed, n, flaw, count, data):
+    x, y, largest = problem(seed, n, 2000, flaw)
+    start = data.draw(st.integers(0, n))
+    fold = slice(start, start + data.draw(st.integers(0, n // 3)))
+    own_x, own_y = np.delete(x, fold, 0), np.delete(y, fold)
+    training = Training(new_gram(x, 64), x[fold], own_y @ own_x / len(own_y), len(own_y))
+    lams, found, is_optimal = (
+        largest * np.geomspace(1e-4, 2, count)[::-1].copy(),
+        np.ones((count, 2000)),
+        np.zeros(count, bool),
+    )
+    if paths.in_stretches(homotopy.new_path(n, 2000), training, start, lams, found, is_optimal):
+        assert is_optimal.all()
+        assert all(kkt_residual(own_x, own_y, coef, lam) <= 1e-7 * lam for coef, lam in zip(found, lams, strict=True))
+    else:
+        assert flaw in ("binary", "collinear")  # ties among most columns, or too much rounding
+    for coef, lam in zip(lasso_path(own_x, own_y, lams), lams, strict=True):
+        assert kkt_residual(own_x, own_y, coef, lam) <= 1e-6 * lam
 
 
 def test_the_path_ends_at_least_squares():
