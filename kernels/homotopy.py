@@ -124,14 +124,16 @@ def _find_direction(path: Path, count: int) -> None:
 @routine
 def _record(path: Path, count: int, fall: float, lam: float, largest_norm: float, out: Array) -> bool:
     """The solution after λ has fallen this much further, to `lam`. Returns whether it meets the KKT conditions."""
-    gradient, weight = path.distances, 0.0
+    gradient, weight, dropped = path.distances, 0.0, 0.0
     for j in range(out.size):
         out[j], gradient[j] = 0.0, fma(-fall, path.rates[j], path.gradient[j])
     worst = largest_magnitude(gradient) - lam
     for i in range(count):
         coefficient = fma(fall, path.direction[i], path.coefficients[i])
         out[path.variables[i]] = coefficient if coefficient * path.signs[i] > 0.0 else 0.0
+        dropped += abs(coefficient - out[path.variables[i]])
         worst, weight = (max(worst, abs(gradient[path.variables[i]] - lam * path.signs[i])), weight + abs(coefficient))
+    worst += dropped * largest_norm * largest_norm  # the gradient knows nothing of what was set to 0
     return worst <= max(0.01 * TOLERANCE * lam, 64.0 * EPSILON * largest_norm * largest_norm * weight)
 
 

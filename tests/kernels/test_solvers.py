@@ -149,6 +149,13 @@ def test_a_wide_path_in_stretches_meets_the_kkt_conditions_without_its_fold(seed
         assert kkt_residual(own_x, own_y, coef, lam) <= 1e-6 * lam
 
 
+def test_a_path_that_cycles_among_ties_is_not_passed_as_optimal():
+    x, y, largest = problem(150837, 30, 2000, "binary")
+    x, y, lams = np.delete(x, [13, 14], 0), np.delete(y, [13, 14]), largest * np.geomspace(1, 1e-4, 40)
+    for coef, lam in zip(lasso_path(x, y, lams), lams, strict=True):
+        assert kkt_residual(x, y, coef, lam) <= 1e-6 * lam
+
+
 def test_the_path_ends_at_least_squares():
     x, y, _ = problem(1, 30, 8)
     np.testing.assert_allclose(lasso_path(x, y, [0])[0], np.linalg.lstsq(x, y)[0], atol=1e-12)
