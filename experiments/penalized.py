@@ -69,11 +69,15 @@ class Penalized(mc.Simulation):
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
         sample, test = self.cell.parameters.room()
-        kernel.simulate(self.cell.key, first, count, self.model, self.wanted, sample, test, out)
+        kernel.simulate(
+            self.cell.key, first, count, self.model, self.wanted, sample, test, kernel.empty_paths(self.model), out
+        )
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         sample, test = self.cell.parameters.room()
-        lams, path, best, baseline = kernel.details(self.cell.key, replicate, self.model, sample, test)
+        lams, path, best, baseline = kernel.details(
+            self.cell.key, replicate, self.model, sample, test, kernel.empty_paths(self.model)
+        )
         fits = {"lams": lams, "path": path[: lams.size], "coef": path[best]} if best >= 0 else {}
         return (
             named(sample)

@@ -205,18 +205,15 @@ def _choose(data: Data, model: Model, state: homotopy.Path, paths: Array) -> int
     return best
 
 
-@subkernel
-def _room(model: Model) -> tuple[homotopy.Path, Array, Array]:
-    """The homotopy's state, each fold's candidates, and those of the refit on all the rows."""
-    p, candidates = model.population.beta.size, model.ratios.size + (model.steps == 0)
-    paths = np.empty((model.folds, candidates, p))
-    return homotopy.new_path(model.n, p), paths, np.empty((candidates, p)) if model.folds > 1 else paths[0]
+def empty_paths(model: Model) -> Array:
+    """Each fold's candidates, then those of the refit on all the rows. Made by NumPy, which asks for huge pages."""
+    candidates = model.ratios.size + (model.steps == 0)
+    return np.empty((model.folds + (model.folds > 1), candidates, model.population.beta.size))
 
 
 @kernel
-def _replicate(data: Data, model: Model, wanted: int, room: tuple[homotopy.Path, Array, Array], out: Array) -> int:
-    state, paths, refit = room
-    best = _choose(data, model, state, paths)
+def _replicate(data: Data, model: Model, wanted: int, state: homotopy.Path, paths: Array, out: Array) -> int:
+    best, refit = _choose(data, model, state, paths), paths[-1]
     needed = len(refit) if wanted >> PATH_DISTANCE & 1 else best + 1
     if best < 0 or (model.folds > 1 and not _fit_path(data, model, 1, 0, state, refit[:needed])):
         out[:] = np.nan
@@ -236,16 +233,18 @@ def _replicate(data: Data, model: Model, wanted: int, room: tuple[homotopy.Path,
 
 @kernel
 def simulate(
-    key: Word, first: int, count: int, model: Model, wanted: int, sample: Sample, test: Sample, out: Array
+    key: Word, first: int, count: int, model: Model, wanted: int, sample: Sample, test: Sample, paths: Array, out: Array
 ) -> None:
-    room = _room(model)
+    state = homotopy.new_path(model.n, paths.shape[2])
     for i in range(count):
-        _replicate(_draw(key, first + i, model, sample, test), model, wanted, room, out[:, i])
+        _replicate(_draw(key, first + i, model, sample, test), model, wanted, state, paths, out[:, i])
 
 
 @kernel
-def details(key: Word, replicate: int, model: Model, sample: Sample, test: Sample) -> tuple[Array, Array, int, Array]:
+def details(
+    key: Word, replicate: int, model: Model, sample: Sample, test: Sample, paths: Array
+) -> tuple[Array, Array, int, Array]:
     """One replicate's λs, candidates on all the rows, chosen candidate and baseline."""
-    data, room = _draw(key, replicate, model, sample, test), _room(model)
-    best = _replicate(data, model, 1 << PATH_DISTANCE, room, np.empty((RESTRICTED_LIMIT + 1, 1))[:, 0])
-    return (data.lams, room[2], best, _baseline(data, _split(data, 1, 0)[0], model.steps))
+    data, state = _draw(key, replicate, model, sample, test), homotopy.new_path(model.n, paths.shape[2])
+    best = _replicate(data, model, 1 << PATH_DISTANCE, state, paths, np.empty((RESTRICTED_LIMIT + 1, 1))[:, 0])
+    return (data.lams, paths[-1], best, _baseline(data, _split(data, 1, 0)[0], model.steps))

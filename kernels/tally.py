@@ -66,6 +66,14 @@ def margin_of(state: State) -> float:
 
 
 @inline
+def worse_of(worst: float, witness: Word, state: State, replicate: Word) -> tuple[float, Word]:
+    """The worst margin and its replicate, after one more. A tie leaves the earlier."""
+    if may_be_worse(state, worst) and not margin_of(state) <= worst:
+        worst, witness = margin_of(state), replicate
+    return worst, witness
+
+
+@inline
 def event_state_at(columns: Array, i: Word, event: Array, limits: Array) -> State:
     strict = limits[STRICT_BOUND] if event[OTHER] == NONE else columns[event[OTHER], i]
     lenient = limits[LENIENT_BOUND] if event[OTHER] == NONE else strict
@@ -124,12 +132,11 @@ def _count_event(columns: Array, start: int, stop: int, event: Array, limits: Ar
 
 @routine
 def _find_witness(columns: Array, start: int, stop: int, first: int, event: Array, limits: Array, state: Array) -> None:
-    worst = value_at(state[MARGIN])
+    worst, witness = value_at(state[MARGIN]), state[WITNESS]
     for i in range(start, stop):
-        found = event_state_at(columns, i, event, limits)
-        if may_be_worse(found, worst) and not margin_of(found) <= worst:
-            worst = margin_of(found)
-            state[MARGIN], state[WITNESS] = rank_of(worst), first + i
+        worst, witness = worse_of(worst, witness, event_state_at(columns, i, event, limits), first + i)
+    if witness != state[WITNESS]:
+        state[MARGIN], state[WITNESS] = rank_of(worst), witness
 
 
 @routine

@@ -4,7 +4,7 @@ import importlib
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 # In a clone's root this folder hides an installed copy, which alone holds `kernels` and `experiments`.
 __path__ = pkgutil.extend_path(__path__, __name__)

@@ -18,8 +18,7 @@ _LOADS = 4  # spelt out in count_event
 @inline
 def _with_replicate(sums: Any, state: tally.State, i: Word) -> Any:
     failed, met, strict, lenient, worst, witness = sums
-    if tally.may_be_worse(state, worst) and not tally.margin_of(state) <= worst:
-        worst, witness = tally.margin_of(state), i
+    worst, witness = tally.worse_of(worst, witness, state, i)
     failed, met = np.uint32(failed + state[FAILED]), np.uint32(met + state[MET])
     return failed, met, np.uint32(strict + state[STRICT]), np.uint32(lenient + state[LENIENT]), worst, witness
 

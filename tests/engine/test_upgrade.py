@@ -1,13 +1,14 @@
-"""Runs that mcverify 0.1.0 stored, whose kernels have since been rewritten."""
+"""Runs that older releases stored, whose kernels have since been rewritten."""
 
 import json
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from helpers import ROOT, assert_same_bits
-from models import uniforms
+from models import counts, uniforms
 
 import mcverify as mc
 from mcverify import resume
@@ -18,8 +19,8 @@ STUDIES = {
 }
 
 
-def stored(name):
-    shutil.copytree(ROOT / "tests/data/0.1.0" / name, "run")
+def stored(name, release="0.1.0"):
+    shutil.copytree(ROOT / "tests/data" / release / name, "run")
     return mc.load("run")
 
 
@@ -37,6 +38,13 @@ def test_an_older_run_is_replayed_and_extended(name):
     assert extended.summary["estimate"] == fresh.summary["estimate"]
     np.testing.assert_allclose(extended.outcomes["mean"], fresh.outcomes["mean"], rtol=1e-9)
     assert mc.load("run").manifest.fingerprint == fresh.manifest.fingerprint
+
+
+@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the stored fingerprint is of Python 3.11's bytecode")
+def test_a_users_older_run_on_mc_rng_is_extended():
+    assert stored("counts", "0.2.0").manifest.versions["mcverify"] == "0.2.0"
+    experiment, keys = mc.experiment(counts), {"grid": {"lam": [3.0, 50.0]}, "replicates": 30_000}
+    assert_same_bits(mc.run(experiment, out="run", **keys), mc.run(experiment, **keys))
 
 
 def test_an_older_run_whose_numbers_differ_is_refused():

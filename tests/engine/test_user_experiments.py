@@ -206,3 +206,10 @@ def test_every_built_in_replays_from_its_folder(name):
     np.testing.assert_equal(replay.outcomes, {outcome: kept[outcome] for outcome in replay.outcomes})
     assert replay.data and all(isinstance(array, np.ndarray) for array in replay.data.values())
     assert "claim" in invoke("list", name).stdout
+
+
+def test_a_function_from_exec_has_no_module():
+    scope = {}
+    exec("def one(rng) -> float: return 1.0", scope)
+    result = mc.run(mc.experiment(compile=False)(scope["one"]), replicates=5, threads=1)
+    assert outcomes(result)["value"]["mean"] == 1
