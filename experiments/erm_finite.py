@@ -118,8 +118,10 @@ class FiniteClass(mc.Simulation):
         if model.source != kernel.SAMPLED:
             return kernel.simulate(key, first, count, model, self.wanted, self.losses, out, 0)
         step = max(1, _SAMPLED_VALUES // self.losses.shape[1])
+        is_multinomial = resampling.is_multinomial(model.n, len(self.losses))
+        draw_totals = resampling.multinomial_totals if is_multinomial else resampling.sample_totals
         for at in range(0, count, step):
-            totals = resampling.sample_totals(key, first + at, min(step, count - at), model.n, self.losses)
+            totals = draw_totals(key, first + at, min(step, count - at), model.n, self.losses)
             kernel.simulate(key, first + at, len(totals), model, self.wanted, totals, out, at)
 
     def on_gpu(self) -> Callable[[int, int, Any], None]:
@@ -134,7 +136,11 @@ class FiniteClass(mc.Simulation):
                 "risks": risks,
                 "empirical_risks": kernel.independent_totals(self.cell.key, replicate, self.model) / n,
             }
-        members = (draws.draw(draws.UNIFORM, self.cell.key, replicate, 0, n) * len(self.losses)).astype(int)
+        if resampling.is_multinomial(n, len(self.losses)):
+            resampling.multinomial(self.cell.key, replicate, n, times := np.empty(len(self.losses)))
+            members = np.repeat(np.arange(times.size), times.astype(int))
+        else:
+            members = (draws.draw(draws.UNIFORM, self.cell.key, replicate, 0, n) * len(self.losses)).astype(int)
         losses = self.losses[members, : risks.size].astype(float)
         return {"risks": risks, "empirical_risks": losses.mean(axis=0), "members": members, "losses": losses}
 

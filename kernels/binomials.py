@@ -1,4 +1,6 @@
-"""A binomial count for each of consecutive replicates, with no table to build first."""
+"""Binomial counts with no table to build first: one, or one for each of consecutive replicates."""
+
+from collections.abc import Callable
 
 import numpy as np
 from numba import int64
@@ -10,21 +12,26 @@ from mcverify.kernels.scratch import stack_tile, whole_vectors
 from mcverify.kernels.squeezes import invert_across
 from mcverify.kernels.streams import uniform, words
 
-_full_attempt = without_shortcut(binomial_attempt)
+
+def _sampler(attempt_with: Callable[..., float]) -> Callable[[Word, int, int, int, float], float]:
+    @routine
+    def draw(key: Word, replicate: int, index: int, n: int, p: float) -> float:
+        count, attempt = REJECTED, 0
+        while count == REJECTED:
+            a, b = words(key, replicate, attempt, index)
+            count, attempt = attempt_with(float(n), min(p, 1.0 - p), uniform(a), uniform(b)), attempt + 1
+        return n - count if p > 0.5 else count
+
+    return draw
 
 
-@routine
-def _binomial(key: Word, replicate: int, index: int, n: int, p: float) -> float:
-    count, attempt = REJECTED, 0
-    while count == REJECTED:
-        a, b = words(key, replicate, attempt, index)
-        count, attempt = _full_attempt(float(n), min(p, 1.0 - p), uniform(a), uniform(b)), attempt + 1
-    return n - count if p > 0.5 else count
+binomial = _sampler(binomial_attempt)
+_in_full = _sampler(without_shortcut(binomial_attempt))  # the same values, and less to compile
 
 
 def _one_by_one(key: Word, first: int, index: int, n: int, p: float, out: Array) -> None:
     for lane in range(out.size):
-        out[lane] = _binomial(key, first + lane, index, n, p)
+        out[lane] = _in_full(key, first + lane, index, n, p)
 
 
 @wide
@@ -61,8 +68,17 @@ def _together(key: Word, first: int, index: int, n: int, p: float, out: Array) -
             out[lane], pending[rejected] = (n - count if p > 0.5 else count), as_float(lane)
             rejected += np.uint64(count == REJECTED)
             if count != count:
-                out[lane] = _binomial(key, first + int64(lane), index, n, p)
+                out[lane] = _in_full(key, first + int64(lane), index, n, p)
         left, attempt = int64(rejected), attempt + 1
 
 
 fill = by_device(routine, _together, _one_by_one)
+
+
+@wide
+def first_attempts(key: Word, first: int, index: int, trials: Array, p: float, out: Array) -> None:
+    """For lanes with numbers of trials of their own: the count, or REJECTED or NaN where `binomial` is needed."""
+    for lane in range(out.size):
+        a, b = words(key, first + lane, 0, index)
+        guess = transformed_squeeze(trials[lane], p, uniform(a), uniform(b), False)
+        out[lane] = np.nan if is_inverted(trials[lane] * p) | (p > 0.5) else guess

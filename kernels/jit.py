@@ -170,6 +170,7 @@ def with_shortcut(shortcut: Callable[..., float], rarely_fails: bool = False) ->
 
 
 def without_shortcut(function: Function) -> Function:
+    """The plain body of a routine that has two."""
     return inline(cast(Any, function).py_func)
 
 

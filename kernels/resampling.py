@@ -3,17 +3,37 @@
 import numpy as np
 from numba import int64
 
+from mcverify.kernels.binomials import binomial, first_attempts
 from mcverify.kernels.draws import UNIFORM, fill_rows
 from mcverify.kernels.jit import Array, Word, inline, kernel, routine
-from mcverify.kernels.linear import add_rows
+from mcverify.kernels.linear import add_multiple, add_rows
 from mcverify.kernels.scratch import TILE, prefetch, stack_tile
 
 _CACHE_BYTES = 1 << 20
+_LANES = 64  # multinomials that are drawn side by side
+_MANY_TIMES = 32  # from this many draws to a member, drawing each one's count is faster than drawing rows
+
+
+def is_multinomial(n: int, population: int) -> bool:
+    return n >= _MANY_TIMES * population
 
 
 @inline
 def member(u: float, population: int) -> int:
     return min(int64(u * population), population - 1)
+
+
+@inline
+def times_drawn(key: Word, replicate: int, row: int, population: int, left: int) -> int:
+    """One step of a multinomial: how many of the draws that earlier rows have left fall on this one."""
+    return int64(binomial(key, replicate, row, left, 1.0 / (population - row)))
+
+
+@kernel
+def multinomial(key: Word, replicate: int, n: int, times: Array) -> None:
+    for row in range(times.size):
+        drawn = times_drawn(key, replicate, row, times.size, n)
+        times[row], n = drawn, n - drawn
 
 
 @routine
@@ -60,4 +80,21 @@ def sample_totals(key: Word, first: int, count: int, n: int, losses: Array) -> A
     totals, members, times = np.empty((count, losses.shape[1])), np.arange(room), np.ones(room)
     for lane in range(count):
         _sample_table(key, first + lane, n, losses, members, times, totals[lane])
+    return totals
+
+
+@kernel
+def multinomial_totals(key: Word, first: int, count: int, n: int, losses: Array) -> Array:
+    """`sample_totals` by other draws, in a time that does not grow with n."""
+    totals, lefts, guesses = np.zeros((count, losses.shape[1])), np.empty(_LANES), np.empty(_LANES)
+    for start in range(0, count, _LANES):
+        lanes, lefts[:] = min(_LANES, count - start), n
+        for row in range(len(losses)):
+            first_attempts(key, first + start, row, lefts, 1.0 / (len(losses) - row), guesses[:lanes])
+            for lane in range(lanes):
+                drawn = guesses[lane]
+                if not drawn >= 0.0:
+                    drawn = float(times_drawn(key, first + start + lane, row, len(losses), int64(lefts[lane])))
+                lefts[lane] -= drawn
+                add_multiple(totals[start + lane], drawn, losses[row])
     return totals

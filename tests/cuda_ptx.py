@@ -39,7 +39,8 @@ def launches():
         )
     model = set_up(erm_finite.erm_finite).model
     yield "erm_finite", erm_kernels.kernel_for(2**11 - 1), (KEY, 0, 1, model, floats(2), floats(2), 0)
-    yield "erm_table", erm_kernels.sample_totals, (KEY, 0, 1, 1, integers(2, np.uint8), floats(2))
+    for name, is_multinomial in (("erm_table", False), ("erm_multinomial", True)):
+        yield name, erm_kernels.totals_kernel(is_multinomial), (KEY, 0, 1, 1, integers(2, np.uint8), floats(2))
     layout = (0, 0, 0, 0)
     for suffix, is_plain in (("", True), ("_derived", False)):
         pages = integers(3), integers(1, np.int8)

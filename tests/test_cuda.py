@@ -17,6 +17,7 @@ for name, keys in [
     ("selection", {"claims": ["hybrid", "split"], "parameters": {"m": 5, "rho": 0.3, "theta": [1]}, "replicates": 50}),
     ("erm_finite", {"claims": ["decomposition", "kl"], "parameters": {"risks": [0.3, 0.4, 0.35], "eta": 0.02}, "replicates": 300}),
     ("erm_finite", {"claims": ["empirical_bernstein"], "parameters": {"losses": np.eye(5, 3) / 2, "n": 31}, "replicates": 50}),
+    ("erm_finite", {"claims": ["kl"], "parameters": {"losses": np.eye(5, 3) / 2, "n": 170}, "replicates": 20}),
     ("lasso", {"claims": ["cone"], "outcomes": ["l2_error"], "parameters": {"n": 30, "p": 43, "lam_factor": 0.1}, "replicates": 21}),
 ]:
     cpu, gpu = (mc.run(name, device=device, **keys) for device in ("cpu", "cuda"))
@@ -36,7 +37,7 @@ def test_the_simulated_gpu_agrees_with_the_cpu():
 @needs_extra
 def test_every_kernel_compiles_to_ptx():
     lines = subprocess.check_output([sys.executable, ROOT / "tests/cuda_ptx.py"], text=True).splitlines()
-    assert len(lines) == 14
+    assert len(lines) == 15
     assert all(line.split()[1] == "1" for line in lines)
 
 

@@ -25,15 +25,27 @@ def column_total(key: Word, replicate: int, n: int, losses: Array, column: int) 
     return total
 
 
-_column_total = shared(column_total)
+@inline
+def multinomial_total(key: Word, replicate: int, n: int, losses: Array, column: int) -> float:
+    total = 0.0
+    for row in range(len(losses)):
+        drawn = resampling.times_drawn(key, replicate, row, len(losses), n)
+        total, n = total + float(drawn) * losses[row, column], n - drawn
+    return total
 
 
-@cuda.jit
-def sample_totals(key: Word, first: int, count: int, n: int, losses: Any, totals: Any) -> None:
-    """Neighbouring threads read neighbouring columns of the same rows."""
-    columns = losses.shape[1]
-    for i in range(cuda.grid(1), count * columns, cuda.gridsize(1)):
-        totals[i // columns, i % columns] = _column_total(key, first + i // columns, n, losses, i % columns)
+@functools.cache
+def totals_kernel(is_multinomial: bool) -> Any:
+    total_of = shared(multinomial_total if is_multinomial else column_total)
+
+    @cuda.jit
+    def sample_totals(key: Word, first: int, count: int, n: int, losses: Any, totals: Any) -> None:
+        """Neighbouring threads read neighbouring columns of the same rows."""
+        columns = losses.shape[1]
+        for i in range(cuda.grid(1), count * columns, cuda.gridsize(1)):
+            totals[i // columns, i % columns] = total_of(key, first + i // columns, n, losses, i % columns)
+
+    return sample_totals
 
 
 @functools.cache
@@ -49,6 +61,7 @@ def kernel_for(wanted: int) -> Any:
 
 def launcher(key: Word, model: erm_finite.Model, wanted: int, losses: Array) -> Fill:
     simulate, on_device, table = kernel_for(wanted), to_device(model), cuda.to_device(losses)
+    sample_totals = totals_kernel(resampling.is_multinomial(model.n, len(losses)))
     is_table = model.source == erm_finite.SAMPLED
     lanes = affordable_lanes(8 * losses.shape[1], 1 << 18) if is_table else 1 << 40
     totals = cuda.device_array((lanes, losses.shape[1]) if is_table else (1, 1))

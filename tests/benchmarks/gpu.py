@@ -33,6 +33,7 @@ CHECKS = [
     ("erm_finite", {"parameters": {"n": 2 * 10**9, "risks": [3e-9, *np.linspace(0.3, 0.7, 40)]}}, 100_000),
     ("erm_finite", {"parameters": {"loss": "chi2"}}, 100_000),
     ("erm_finite", {"parameters": {"losses": TABLE, "n": 101}}, 100_000),
+    ("erm_finite", {"parameters": {"losses": TABLE, "n": 10**6}}, 100_000),
     ("lasso", {"parameters": {"s": 5}}, 100_001),
     ("lasso", {"parameters": {"n": 60, "p": 101, "design": "ar1", "lam_factor": 0.1, "noise": "student"}}, 5000),
 ]

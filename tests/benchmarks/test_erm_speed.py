@@ -63,6 +63,15 @@ def test_table(race, shape, is_binary, side):
     race(work, side, peer if side == "NumPy" else ours("erm_finite", FINITE, losses=losses), seconds=2, rounds=2)
 
 
+@pytest.mark.parametrize("side", SIDES)
+@pytest.mark.parametrize("n", [15_000, 10**6])
+def test_a_sample_far_larger_than_its_table(race, n, side):
+    losses, chances = np.random.default_rng(1).random((500, 20)), np.full(500, 1 / 500)
+    peer = in_blocks(lambda g, size: scored(g.multinomial(n, chances, size) @ losses / n, losses.mean(axis=0)), 500)
+    function = peer if side == "NumPy" else ours("erm_finite", FINITE, n=n, losses=losses)
+    race(f"erm_finite, 500 × 20 table, n = {n}", side, function)
+
+
 def sorted_walk(generator, size, n):
     """Sorted points, and the 1s less the 0s up to each."""
     x = np.sort(generator.random((size, n)), axis=1)

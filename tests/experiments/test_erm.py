@@ -74,6 +74,7 @@ def test_the_chi_square_shortcut_agrees_with_the_literal_simulation(n):
         {"losses": TABLE, "n": 10},
         {"losses": TABLE, "n": 90, "eta": 0.03},
         {"losses": TABLE > 0.5, "n": 9},
+        {"losses": TABLE, "n": 2000},
     ],
 )
 def test_agrees_with_its_twin(parameters):
@@ -92,6 +93,18 @@ def test_agrees_with_its_twin(parameters):
             + 3 * np.sqrt(np.log(80) / (2 * n)),
         }
         assert replay.outcomes == pytest.approx(expected, abs=1e-9)
+
+
+@pytest.mark.parametrize("n", [223, 224, 5000])
+def test_a_sample_far_larger_than_its_table_is_multinomial(n):
+    """With the identity as the table, the totals are the rows' counts. The shortcut starts at n = 224."""
+    keys = {"claims": [], "outcomes": ["deviation", "winner"], "replicates": 200_000, "keep": "all"}
+    found = mc.run("erm_finite", parameters={"n": n, "losses": np.eye(7)}, **keys).replicates()
+    counts = np.random.default_rng(1).multinomial(n, np.full(7, 1 / 7), 400_000)
+    literal = np.abs(counts - n / 7).max(axis=1)
+    assert stats.ks_2samp((n * found["deviation"].to_numpy()).round(4), literal.round(4)).pvalue > 1e-3
+    winners = np.bincount(found["winner"].to_numpy().astype(int)), np.bincount(counts.argmin(axis=1))
+    assert stats.chi2_contingency(winners).pvalue > 1e-3
 
 
 def test_a_table_keeps_its_rules_dependent():

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mcverify.kernels import binomials, jit, rejection, squeezes
+from mcverify.kernels import binomials, jit, rejection, resampling, squeezes
 from mcverify.kernels.scratch import TILE
 
 SIZE = 60_000
@@ -96,3 +96,11 @@ def test_binomials_in_vectors_are_those_made_one_by_one():
         binomials.fill(*arguments, found)
         one_by_one(*arguments, expected)
         assert np.array_equal(found, expected), arguments
+
+
+@pytest.mark.parametrize(("population", "n"), [(1, 32), (2, 64), (50, 1600), (9, 2**31 - 64)])
+def test_multinomials_side_by_side_are_those_made_one_by_one(population, n):
+    key, times = np.uint64(3), np.empty(population)
+    for lane, counts in enumerate(resampling.multinomial_totals(key, 77, 150, n, np.eye(population))):
+        resampling.multinomial(key, 77 + lane, n, times)
+        assert (counts.tolist(), counts.sum()) == (times.tolist(), n)
