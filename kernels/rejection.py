@@ -1,4 +1,7 @@
-"""Single attempts of rejection samplers. The caller supplies the draws, and tries again after REJECTED."""
+"""Single attempts of rejection samplers. The caller supplies the draws, and tries again after REJECTED.
+
+Each attempt is the published algorithm, which defines the values. Its squeeze is a faster way to the same ones.
+"""
 
 import math
 
@@ -6,11 +9,19 @@ import numpy as np
 
 from mcverify.kernels.elementary import exp, fma, log, log1p
 from mcverify.kernels.jit import inline, with_shortcut
-from mcverify.kernels.squeezes import ROUGH_LOG_ERROR, TABULATED, deviance, invert_by_eights, log_factorial, rough_log
+from mcverify.kernels.squeezes import (
+    RECIPROCALS,
+    ROUGH_LOG_ERROR,
+    TABULATED,
+    deviance,
+    invert_by_eights,
+    log_factorial,
+    rough_log,
+)
 
 REJECTED = -1.0
 _INVERSION_LIMIT = 30.0  # the mean up to which inversion is faster; transformed rejection is valid from 10
-_RECIPROCALS = 1.0 / np.arange(1, 129)
+_RECIPROCALS = RECIPROCALS
 _STIRLING_ERRORS = np.array([math.lgamma(k + 1) - (k + 0.5) * math.log(k) + k for k in range(1, 16)])
 _STIRLING_ERRORS -= 0.5 * math.log(2.0 * math.pi)
 

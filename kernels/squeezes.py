@@ -22,7 +22,7 @@ ROUGH_LOG_ERROR = 1e-3
 
 _LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), _LANES)
-_RECIPROCALS = 1.0 / np.arange(1, 129)
+RECIPROCALS = 1.0 / np.arange(1, 129)
 _ROUNDING = 1e-11  # beyond that of any order of adding the probabilities
 
 
@@ -90,11 +90,11 @@ def _next_eight(
 @inline
 def invert_by_eights(u: float, mass: float, numerator: float, decline: float) -> float:
     """The quantile at u of a law where P(k)/P(k − 1) = numerator/k − decline; NaN if rounding could decide it."""
-    low, high, table, k = u - _ROUNDING, u + _ROUNDING, np.int64(_RECIPROCALS.ctypes.data), _LANES
+    low, high, table, k = u - _ROUNDING, u + _ROUNDING, np.int64(RECIPROCALS.ctypes.data), _LANES
     # The first eight stand apart, so that they leave the caller's loop when its parameters are constant.
     mass, total, least, most = _next_eight(table, numerator, decline, mass, -0.0, low, high)
     while total < max(high, 0.98):  # most calls then take the same number of turns
-        if k == _RECIPROCALS.size:
+        if k == RECIPROCALS.size:
             return np.nan
         mass, total, below_low, below_high = _next_eight(table + 8 * k, numerator, decline, mass, total, low, high)
         least, most, k = least + below_low, most + below_high, k + _LANES
@@ -111,6 +111,6 @@ def invert_across(us: Array, mass: float, numerator: float, decline: float, out:
         for i in range(us.size):
             us[i] -= mass
             out[i] += 1.0 if us[i] > 0.0 else 0.0
-        total, mass, k = total + mass, mass * max(numerator * _RECIPROCALS[k] - decline, 0.0), k + 1
+        total, mass, k = total + mass, mass * max(numerator * RECIPROCALS[k] - decline, 0.0), k + 1
     for i in range(us.size):
         out[i] = out[i] if us[i] <= 0.0 else np.nan
