@@ -155,6 +155,8 @@ def binomial_attempt(trials: float, p: float, u: float, v: float) -> float:
 
 @inline
 def _poisson_squeeze(mean: float, u: float, v: float) -> float:
+    if mean < 0.2:  # nearly always 0, so the plain walk's branch is predicted
+        return _invert(u, exp(-mean), mean, 0.0)
     if is_inverted(mean):
         return invert_by_eights(u, exp(-mean), mean, 0.0)
     b = 0.931 + 2.53 * math.sqrt(mean)

@@ -90,8 +90,6 @@ def _next_eight(
 @inline
 def invert_by_eights(u: float, mass: float, numerator: float, decline: float) -> float:
     """The quantile at u of a law where P(k)/P(k − 1) = numerator/k − decline; NaN if rounding could decide it."""
-    if mass > 0.85 and u <= mass:  # so nearly always 0 that a branch pays
-        return 0.0
     low, high, table, k = u - _ROUNDING, u + _ROUNDING, np.int64(RECIPROCALS.ctypes.data), _LANES
     # The first eight stand apart, so that they leave the caller's loop when its parameters are constant.
     mass, total, least, most = _next_eight(table, numerator, decline, mass, -0.0, low, high)
