@@ -16,6 +16,7 @@ from mcverify.kernels.training import Training, training_row
 _WIDE, _WIDE_RATIO = 2000, 8  # the columns, and the columns to a row, from which stretches are faster
 _STRIDE = 0.5  # of λ, in one stretch
 _SPARE = 32  # columns at first, beyond twice the active ones
+_TAKEN = -1e-300  # an active column's score: below the others, and never the largest in size
 _CACHED_VALUES = 1 << 22  # of a stretch's Gram matrix
 
 
@@ -78,7 +79,7 @@ def in_stretches(path: Path, training: Training, start: int, lams: Array, out: A
 def _likely_columns(active: Array, scores: Array, wanted: int) -> Array:
     """The active columns, then at least `wanted` others with the top scores, or all of them."""
     for j in active:
-        scores[j] = -1.0
+        scores[j] = _TAKEN
     low, high = 0.0, largest_magnitude(scores)
     for _ in range(30):
         middle = 0.5 * (low + high)

@@ -149,6 +149,15 @@ def test_a_wide_path_in_stretches_meets_the_kkt_conditions_without_its_fold(seed
         assert kkt_residual(own_x, own_y, coef, lam) <= 1e-6 * lam
 
 
+@pytest.mark.parametrize("scale", [1e-15, 1, 1e15])
+def test_stretches_work_in_any_units(scale):
+    x, y, largest = problem(1, 30, 2000)
+    training, lam = Training(new_gram(x, 64), x[:0], scale * y @ x / 30, 30), 0.01 * largest
+    found, is_optimal = np.empty((1, 2000)), np.zeros(1, bool)
+    assert paths.in_stretches(homotopy.new_path(30, 2000), training, 0, np.array([scale * lam]), found, is_optimal)
+    assert kkt_residual(x, y, found[0] / scale, lam) <= 1e-7 * lam
+
+
 def test_a_path_that_cycles_among_ties_is_not_passed_as_optimal():
     x, y, largest = problem(150837, 30, 2000, "binary")
     x, y, lams = np.delete(x, [13, 14], 0), np.delete(y, [13, 14]), largest * np.geomspace(1, 1e-4, 40)
