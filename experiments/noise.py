@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 import mcverify as mc
 from mcverify.experiments.common import Scale
-from mcverify.kernels.draws import NOISES
+from mcverify.kernels.random.draws import NOISES
 
 _DEFAULT_DF = 5.0
 

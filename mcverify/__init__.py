@@ -4,57 +4,57 @@ import importlib
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.3.0"
+from mcverify.version import __version__ as __version__
 
 # In a clone's root this folder hides an installed copy, which alone holds `kernels` and `experiments`.
 __path__ = pkgutil.extend_path(__path__, __name__)
 
 # Imported on first use, so that `mcverify --help` does not wait for Numba.
 _EXPORTS = {
-    "claims": ("Claim", "always", "mean", "probability"),
-    "decorator": ("experiment",),
+    "model.claims": ("Claim", "always", "mean", "probability"),
+    "model.decorator": ("experiment",),
     "errors": ("InputError", "RunError"),
-    "interface": ("Cell", "Experiment", "Outcome", "Simulation"),
-    "kernels.rng": ("Rng",),
-    "merging": ("merge",),
-    "parameters": ("Level", "NoDraws", "Parameters", "Vector", "stream_key"),
-    "performance": ("measures",),
-    "replaying": ("replay",),
-    "result": ("Result", "Results", "load"),
-    "runner": ("run",),
-    "sample_size": ("solve",),
-    "tables": ("Table",),
+    "model.experiment": ("Cell", "Experiment", "Outcome", "Simulation"),
+    "kernels.random.rng": ("Rng",),
+    "api.merge": ("merge",),
+    "model.parameters": ("Level", "NoDraws", "Parameters", "Vector", "stream_key"),
+    "api.measures": ("measures",),
+    "api.replay": ("replay",),
+    "results.result": ("Result", "Results", "load"),
+    "api.run": ("run",),
+    "api.solve": ("solve",),
+    "inputs.tables": ("Table",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_MODULES)
 
 if TYPE_CHECKING:
-    from mcverify.claims import Claim as Claim
-    from mcverify.claims import always as always
-    from mcverify.claims import mean as mean
-    from mcverify.claims import probability as probability
-    from mcverify.decorator import experiment as experiment
+    from mcverify.api.measures import measures as measures
+    from mcverify.api.merge import merge as merge
+    from mcverify.api.replay import replay as replay
+    from mcverify.api.run import run as run
+    from mcverify.api.solve import solve as solve
     from mcverify.errors import InputError as InputError
     from mcverify.errors import RunError as RunError
-    from mcverify.interface import Cell as Cell
-    from mcverify.interface import Experiment as Experiment
-    from mcverify.interface import Outcome as Outcome
-    from mcverify.interface import Simulation as Simulation
-    from mcverify.kernels.rng import Rng as Rng
-    from mcverify.merging import merge as merge
-    from mcverify.parameters import Level as Level
-    from mcverify.parameters import NoDraws as NoDraws
-    from mcverify.parameters import Parameters as Parameters
-    from mcverify.parameters import Vector as Vector
-    from mcverify.parameters import stream_key as stream_key
-    from mcverify.performance import measures as measures
-    from mcverify.replaying import replay as replay
-    from mcverify.result import Result as Result
-    from mcverify.result import Results as Results
-    from mcverify.result import load as load
-    from mcverify.runner import run as run
-    from mcverify.sample_size import solve as solve
-    from mcverify.tables import Table as Table
+    from mcverify.inputs.tables import Table as Table
+    from mcverify.kernels.random.rng import Rng as Rng
+    from mcverify.model.claims import Claim as Claim
+    from mcverify.model.claims import always as always
+    from mcverify.model.claims import mean as mean
+    from mcverify.model.claims import probability as probability
+    from mcverify.model.decorator import experiment as experiment
+    from mcverify.model.experiment import Cell as Cell
+    from mcverify.model.experiment import Experiment as Experiment
+    from mcverify.model.experiment import Outcome as Outcome
+    from mcverify.model.experiment import Simulation as Simulation
+    from mcverify.model.parameters import Level as Level
+    from mcverify.model.parameters import NoDraws as NoDraws
+    from mcverify.model.parameters import Parameters as Parameters
+    from mcverify.model.parameters import Vector as Vector
+    from mcverify.model.parameters import stream_key as stream_key
+    from mcverify.results.result import Result as Result
+    from mcverify.results.result import Results as Results
+    from mcverify.results.result import load as load
 else:
 
     def __getattr__(name: str) -> Any:

@@ -1,3 +1,3 @@
-from mcverify.cli import main
+from mcverify.cli.commands import main
 
 main()

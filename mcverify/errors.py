@@ -2,7 +2,9 @@
 
 import difflib
 import reprlib
+import traceback
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any
 
 
@@ -36,3 +38,11 @@ def brief(value: Any) -> str:
     shortener = reprlib.Repr()
     shortener.maxstring = 120
     return shortener.repr(value)
+
+
+def describe_exception(error: BaseException, file: str, shown_as: str = "") -> str:
+    """The exception, at the last line that it passed in the user's file."""
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
+    place = f" ({Path(shown_as or file).name}, line {frames[-1].lineno})" if frames else ""
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return f"{kind}{error}{place}"

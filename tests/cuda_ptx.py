@@ -9,12 +9,14 @@ from numba import cuda
 from numba.cuda.typing.typeof import typeof
 
 import mcverify as mc
-from mcverify.experiments import erm_finite, lasso, selection
+from mcverify.experiments.erm.finite_class import erm_finite
+from mcverify.experiments.lasso.error_bounds import lasso
+from mcverify.experiments.selection.winner_intervals import selection
 from mcverify.kernels.cuda import erm_finite as erm_kernels
 from mcverify.kernels.cuda import events, moments, screening, sketch
 from mcverify.kernels.cuda import lasso as lasso_kernels
 from mcverify.kernels.cuda import selection as selection_kernels
-from mcverify.kernels.lasso_solver import Workspace
+from mcverify.kernels.regression.lasso.coordinate_descent import Workspace
 
 KEY = np.uint64(1)
 
@@ -35,9 +37,9 @@ def launches():
         yield (
             name,
             selection_kernels.kernel_for(*choice),
-            (KEY, 0, 1, set_up(selection.selection).model, screening.means_of(floats(1)), floats(2)),
+            (KEY, 0, 1, set_up(selection).model, screening.means_of(floats(1)), floats(2)),
         )
-    model = set_up(erm_finite.erm_finite).model
+    model = set_up(erm_finite).model
     yield "erm_finite", erm_kernels.kernel_for(2**11 - 1), (KEY, 0, 1, model, floats(2), floats(2), 0)
     for name, is_multinomial in (("erm_table", False), ("erm_multinomial", True)):
         yield name, erm_kernels.totals_kernel(is_multinomial), (KEY, 0, 1, 1, integers(2, np.uint8), floats(2))
@@ -51,7 +53,7 @@ def launches():
     yield "noise", lasso_kernels.draw_noise, (KEY, 0, 1, 0, 0.0, floats(2))
     yield "multiply", lasso_kernels.multiply, (floats(2), floats(2), 1, floats(2))
     yield "signal", lasso_kernels.add_signal, (1, 1.0, floats(1), floats(2), floats(1))
-    simulation, spaces = set_up(lasso.lasso), Workspace(floats(2), integers(2), integers(3), *[floats(3)] * 3)
+    simulation, spaces = set_up(lasso), Workspace(floats(2), integers(2), integers(3), *[floats(3)] * 3)
     arrays = floats(2), floats(1), spaces, integers(1, np.int8), floats(2), 0
     yield "solve", lasso_kernels.solve, (integers(1, np.int32), simulation.model, simulation.gram, *arrays)
 

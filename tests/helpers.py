@@ -7,7 +7,7 @@ from pathlib import Path
 from typer.testing import CliRunner
 
 import mcverify as mc
-from mcverify.cli import app
+from mcverify.cli.commands import app
 
 ROOT = Path(__file__).parent.parent
 COMMAND = [sys.executable, "-m", "mcverify"]

@@ -5,7 +5,7 @@ import time
 import numpy as np
 
 import mcverify as mc
-from mcverify.kernels import draws
+from mcverify.kernels.random import draws
 
 
 class Parameters(mc.Parameters):

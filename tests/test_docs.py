@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT, invoke
 
 import mcverify as mc
-from mcverify.registry import experiment_names, find_experiment
+from mcverify.study.discovery import experiment_names, find_experiment
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 

@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from helpers import ROOT
 
-from mcverify.registry import experiment_names, find_experiment
+from mcverify.study.discovery import experiment_names, find_experiment
 
-PROBE = "from mcverify.kernels import moments as m; import numpy as np; print(m.total(np.array([[0, 1, 1, 2, 0], [1, 1, 1, 4, 0.]]))[1], m.__file__)"
+PROBE = "from mcverify.kernels.reduce import moments as m; import numpy as np; print(m.total(np.array([[0, 1, 1, 2, 0], [1, 1, 1, 4, 0.]]))[1], m.__file__)"
 
 
 @pytest.fixture(scope="module")
@@ -53,32 +53,35 @@ def output(process):
 def test_the_wheel_holds_one_package_with_its_studies_and_template(site):
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"mcverify"}
     assert len(list(site.rglob("*.toml"))) == len(list((ROOT / "experiments").rglob("*.toml")))
-    assert (site / "mcverify/report/report.html").is_file()
-    assert "textbook" in output(python(site, "from mcverify.cli import app; app(['list'])"))
+    assert (site / "mcverify/results/report/report.html").is_file()
+    assert "textbook" in output(python(site, "from mcverify.cli.commands import app; app(['list'])"))
 
 
 def test_python_in_the_root_of_a_clone_finds_the_installed_kernels(site, wheel):
-    assert output(python(site, PROBE, cwd=wheel.parent.parent)) == ["3.0", str(site / "mcverify/kernels/moments.py")]
+    assert output(python(site, PROBE, cwd=wheel.parent.parent)) == [
+        "3.0",
+        str(site / "mcverify/kernels/reduce/moments.py"),
+    ]
 
 
 def test_two_first_runs_at_once_and_then_an_edited_helper(site):
-    code = "from mcverify.kernels.moments import np, total\n"
+    code = "from mcverify.kernels.reduce.moments import np, total\n"
     code += "print(total(np.array([[0, 1, 1, 0.0, 0], [1, 1, 1, 2, 0]]))[2], len(total.stats.cache_hits))"
     assert [output(process)[0] for process in [python(site, code), python(site, code)]] == ["2.0", "2.0"]
     assert output(python(site, code)) == ["2.0", "1"]
-    helper = site / "mcverify/kernels/elementary.py"
+    helper = site / "mcverify/kernels/numerics/elementary.py"
     helper.write_text(helper.read_text() + "\nfrom numba import njit\nfma = njit(lambda a, b, c: 14.0)\n")
     assert output(python(site, code)) == ["7.0", "0"]
 
 
 def test_an_installation_where_nothing_can_be_written(site):
-    (site / "mcverify/kernels/__pycache__").write_text("a file in the folder's place stops root too")
+    (site / "mcverify/kernels/reduce/__pycache__").write_text("a file in the folder's place stops root too")
     assert output(python(site, PROBE, HOME="/proc/none", XDG_CACHE_HOME="/proc/none"))[0] == "3.0"
 
 
 def test_a_fingerprint_depends_on_neither_the_place_of_installation_nor_the_claims(site):
     code = """
-from mcverify.registry import Path, experiment_names, find_experiment
+from mcverify.study.discovery import Path, experiment_names, find_experiment
 for name in experiment_names():
     experiment = find_experiment(name, Path())[0]
     experiment.claims.clear()

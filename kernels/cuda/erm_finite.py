@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from mcverify.kernels import erm_finite, resampling, streams
+from mcverify.kernels.compiler.jit import Array, Word, inline
 from mcverify.kernels.cuda.launch import THREADS, Fill, affordable_lanes, blocks_for, shared, to_device
-from mcverify.kernels.erm_finite import WORK_ROWS
-from mcverify.kernels.jit import Array, Word, inline
+from mcverify.kernels.models import erm_finite
+from mcverify.kernels.models.erm_finite import WORK_ROWS
+from mcverify.kernels.random import resampling, streams
 
 _simulate_tile = shared(erm_finite.simulate_tile)
 

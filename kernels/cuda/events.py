@@ -5,20 +5,31 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from mcverify.kernels import sketch, tally
+from mcverify.kernels.compiler.jit import Array, Word, inline
 from mcverify.kernels.cuda.launch import IS_SIMULATED, THREADS, layout, shared
-from mcverify.kernels.jit import Array, Word, inline
-from mcverify.kernels.sketch import LOWEST
-from mcverify.kernels.tally import FAILED, LENIENT, MARGIN, MET, NONE, OTHER, PREMISE, STRICT, WITNESS, event_state_at
+from mcverify.kernels.reduce import counting, sketch
+from mcverify.kernels.reduce.counting import (
+    FAILED,
+    LENIENT,
+    MARGIN,
+    MET,
+    NONE,
+    OTHER,
+    PREMISE,
+    STRICT,
+    WITNESS,
+    event_state_at,
+)
+from mcverify.kernels.reduce.sketch import LOWEST
 
 BLOCKS = 2 if IS_SIMULATED else 1024  # for each event, at the most
 _LOADS = 4  # spelt out in count_event
 
 
 @inline
-def _with_replicate(sums: Any, state: tally.State, i: Word) -> Any:
+def _with_replicate(sums: Any, state: counting.State, i: Word) -> Any:
     failed, met, strict, lenient, worst, witness = sums
-    worst, witness = tally.worse_of(worst, witness, state, i)
+    worst, witness = counting.worse_of(worst, witness, state, i)
     failed, met = np.uint32(failed + state[FAILED]), np.uint32(met + state[MET])
     return failed, met, np.uint32(strict + state[STRICT]), np.uint32(lenient + state[LENIENT]), worst, witness
 
@@ -40,7 +51,7 @@ def count_event(columns: Array, start: int, count: int, stride: int, event: Any,
     state[MARGIN] = sketch.rank_of(worst) if worst == worst else LOWEST
 
 
-_count_event, _merge_event = shared(count_event), shared(tally.merge_event)
+_count_event, _merge_event = shared(count_event), shared(counting.merge_event)
 
 
 @cuda.jit

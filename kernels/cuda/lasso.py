@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from mcverify.kernels import draws, lasso_model
+from mcverify.kernels.compiler.jit import Array, Word, routine
 from mcverify.kernels.cuda.launch import (
     THREADS,
     Fill,
@@ -15,16 +15,17 @@ from mcverify.kernels.cuda.launch import (
     to_device,
     with_few_registers,
 )
-from mcverify.kernels.gram import Gram, form_all_rows
-from mcverify.kernels.jit import Array, Word, routine
-from mcverify.kernels.lasso_model import NOISE, Model
-from mcverify.kernels.lasso_solver import Workspace
+from mcverify.kernels.models import lasso
+from mcverify.kernels.models.lasso import NOISE, Model
+from mcverify.kernels.random import draws
+from mcverify.kernels.regression.gram import Gram, form_all_rows
+from mcverify.kernels.regression.lasso.coordinate_descent import Workspace
 
 _LANES, _COLUMNS = 4, 8  # of X'e that one thread sums in registers
 _FIRST_CAPACITY = 16
 _MOST_LANES = 1 << 18
 
-_noise_at, _add_signal = shared(draws.noise_at), shared(lasso_model.add_signal)
+_noise_at, _add_signal = shared(draws.noise_at), shared(lasso.add_signal)
 
 
 @cuda.jit
@@ -69,7 +70,7 @@ def solve_lane(
         spaces.gradient[:, slot], spaces.counters[:, slot], spaces.indices[:, :, slot], spaces.vectors[:, :, slot],
         spaces.gram[:, :, slot], spaces.factor[:, :, slot],
     )  # fmt: skip
-    return lasso_model.attempt(model, gram, correlations, noise_level, space, out)
+    return lasso.attempt(model, gram, correlations, noise_level, space, out)
 
 
 _solve_lane = shared(solve_lane)

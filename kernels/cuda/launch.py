@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import config, cuda
 
-from mcverify.kernels.tally import NONE, OPERATION, OTHER, PREMISE, ROW
+from mcverify.kernels.reduce.counting import NONE, OPERATION, OTHER, PREMISE, ROW
 
 IS_SIMULATED = bool(config.ENABLE_CUDASIM)
 THREADS = 4 if IS_SIMULATED else 256

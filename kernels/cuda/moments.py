@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from mcverify.kernels import moments, tally
+from mcverify.kernels.compiler.jit import Array, Word, inline
 from mcverify.kernels.cuda.launch import IS_SIMULATED, THREADS, layout, shared
-from mcverify.kernels.jit import Array, Word, inline
-from mcverify.kernels.tally import NODES, NONE, OTHER, PREMISE
+from mcverify.kernels.reduce import counting, moments
+from mcverify.kernels.reduce.counting import NODES, NONE, OTHER, PREMISE
 
 STRETCH = 1 << (8 if IS_SIMULATED else 15)  # consecutive replicates for one block of threads
 _RUN = 32  # for one thread
@@ -19,13 +19,13 @@ _STACK = 40
 
 @inline
 def _one(columns: Array, i: Word, series: Any) -> moments.Moments:
-    return moments.single(tally.series_value_at(columns, i, series)[0])
+    return moments.single(counting.series_value_at(columns, i, series)[0])
 
 
 @inline
 def _one_that_counts(columns: Array, i: Word, series: Any) -> moments.Moments:
     """With the counts known, no division is left. A value that does not count makes the mean NaN."""
-    return 1.0, tally.series_value_at(columns, i, series)[0], 0.0
+    return 1.0, counting.series_value_at(columns, i, series)[0], 0.0
 
 
 def _doubled(half: Any, size: int) -> Any:
@@ -39,7 +39,7 @@ _any_run, _complete_run = (
     shared(functools.reduce(_doubled, (2, 4, 8, 16, _RUN), leaf)) for leaf in (_one, _one_that_counts)
 )
 _combine, _single, _push = map(shared, (moments.combine, moments.single, moments.push))
-_series_value_at = shared(tally.series_value_at)
+_series_value_at = shared(counting.series_value_at)
 
 
 @cuda.jit(device=True)

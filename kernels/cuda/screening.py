@@ -14,8 +14,8 @@ from numba import float32, int64, types, uint32
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mcverify.kernels.jit import Array, Word, inline
-from mcverify.kernels.streams import exponential, normal_pair, words
+from mcverify.kernels.compiler.jit import Array, Word, inline
+from mcverify.kernels.random.streams import exponential, normal_pair, words
 
 # The most by which a rough normal is out. A square root magnifies the logarithm's error near 0.
 ERROR, SHORT_RADIUS, SHORT_ERROR = 2e-5, 0.03, 1e-3

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from mcverify.kernels import selection
+from mcverify.kernels.compiler.jit import Word
 from mcverify.kernels.cuda import screening
 from mcverify.kernels.cuda.launch import THREADS, Fill, blocks_for, shared, to_device
 from mcverify.kernels.cuda.screening import TOO_CLOSE
-from mcverify.kernels.jit import Word
-from mcverify.kernels.selection import BIAS, ERROR, OWN, WINNER, WORK_ROWS, Model
+from mcverify.kernels.models import selection
+from mcverify.kernels.models.selection import BIAS, ERROR, OWN, WINNER, WORK_ROWS, Model
 
 _OF_THE_WINNER = 1 << ERROR | 1 << WINNER | 1 << BIAS
 

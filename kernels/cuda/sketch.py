@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from mcverify.kernels import sketch, tally
+from mcverify.kernels.compiler.jit import Array
 from mcverify.kernels.cuda.launch import IS_SIMULATED, THREADS, layout, shared
-from mcverify.kernels.jit import Array
-from mcverify.kernels.sketch import BUCKET_SHIFT, LOWEST, PAGE, PAGES
-from mcverify.kernels.tally import FAILED, HIGH, LOW, NONE, OTHER, PREMISE
+from mcverify.kernels.reduce import counting, sketch
+from mcverify.kernels.reduce.counting import FAILED, HIGH, LOW, NONE, OTHER, PREMISE
+from mcverify.kernels.reduce.sketch import BUCKET_SHIFT, LOWEST, PAGE, PAGES
 
 SKETCH_THREADS = 2 * THREADS
 _LOADS = 4  # that a thread has under way at once
@@ -18,7 +18,7 @@ _NEAR_PAGES = 8  # counted in shared memory
 _NEAR_BUCKETS = _NEAR_PAGES * PAGE
 _PREFIX_SHIFT = BUCKET_SHIFT - 8
 
-_rank_of, _page_of, _series_value_at = map(shared, (sketch.rank_of, sketch.page_of, tally.series_value_at))
+_rank_of, _page_of, _series_value_at = map(shared, (sketch.rank_of, sketch.page_of, counting.series_value_at))
 
 
 @cuda.jit(device=True)

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 import mcverify as mc
-from mcverify import display
+from mcverify.results.terminal import overview
 
 HERE = Path(__file__).parent
 COLUMNS = ["claim", "verdict", "fallacy", "replicates", "claimed", "estimate", "mcse", "lower", "upper", "bound"]
@@ -24,9 +24,9 @@ FIGURES = [
 
 
 def summary_rows(name: str, result: mc.Result) -> list[dict[str, object]]:
-    settings = display.telling(result)
+    settings = overview.telling(result)
     return [
-        {"study": name, "settings": display.label(row, settings)} | {key: row[key] for key in (*COLUMNS, "tightness")}
+        {"study": name, "settings": overview.label(row, settings)} | {key: row[key] for key in (*COLUMNS, "tightness")}
         for row in result.summary.to_pylist()
     ]
 

@@ -12,8 +12,8 @@ import numpy as np
 from numba import cuda
 
 import mcverify as mc
-from mcverify.kernels import streams
 from mcverify.kernels.cuda import screening
+from mcverify.kernels.random import streams
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 TABLE = np.random.default_rng(1).random((500, 12))

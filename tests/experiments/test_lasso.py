@@ -6,8 +6,8 @@ from scipy import integrate, stats
 from sklearn.linear_model import Lasso
 
 import mcverify as mc
-from mcverify.experiments import lasso
-from mcverify.kernels import restricted_eigenvalue
+from mcverify.experiments.lasso import error_bounds
+from mcverify.kernels.regression import restricted_eigenvalue
 
 CHEAP = ["optimality", "noise_event", "cone", "basic_inequality", "support_recovery"]
 SMALL = {"n": 40, "p": 60}
@@ -104,12 +104,12 @@ def test_heavy_tails_are_outside_the_assumptions():
 
 def test_kappa_is_computed_once_and_only_when_needed(monkeypatch):
     calls, bracket = [], restricted_eigenvalue.bracket
-    monkeypatch.setattr(lasso.restricted_eigenvalue, "bracket", Counting(bracket, calls))
+    monkeypatch.setattr(restricted_eigenvalue, "bracket", Counting(bracket, calls))
     keys = {"parameters": {"n": 77, "p": 20}, "grid": {"sigma": [1, 2], "signal": [1, 3]}, "out": "run"}
     assert "kappa_lower" not in mc.run("lasso", claims=CHEAP, replicates=10, **keys).cells.column_names
     assert not calls
     first = mc.run("lasso", replicates=10, **keys)
-    lasso._bracket.cache_clear()
+    error_bounds._bracket.cache_clear()
     assert mc.run("lasso", replicates=20, **keys).cells["kappa_lower"] == first.cells["kappa_lower"]
     assert len(calls) == 1
 

@@ -4,8 +4,8 @@ import pytest
 from helpers import assert_mean, assert_rate, outcomes, replays, rows, run_cell
 from scipy import integrate, stats
 
-from mcverify.experiments.selection import sidak_value
-from mcverify.experiments.winners_law import exact_coverage
+from mcverify.experiments.selection.winner_intervals import sidak_value
+from mcverify.experiments.selection.winners_law import exact_coverage
 
 Z = stats.norm.isf(0.025)
 

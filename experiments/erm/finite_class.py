@@ -1,0 +1,305 @@
+"""Empirical risk minimisation over a finite class."""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+from scipy.special import betainc, betaincc
+
+import mcverify as mc
+from mcverify.experiments.common import NON_NEGATIVE, UNIT, Header, Size, hoeffding_radius
+from mcverify.kernels.models import erm_finite as kernel
+from mcverify.kernels.random import alias, draws, resampling
+
+_ALIAS_ENTRIES = 1 << 24  # past this, tables take longer to build and to read than rejection does
+_SAMPLED_VALUES = 1 << 16  # totals held at once, so that they stay in cache
+_BOUNDED = "losses in [0, 1]"
+
+
+class Parameters(mc.Parameters):
+    n: Size = Field(200, description="sample size")
+    M: Size = Field(8, description="rules; a list of risks or a table sets it")
+    risks: float | mc.Vector | None = Field((0.5,), description="the true risks: one number for all, or a list")
+    loss: Literal["bernoulli", "chi2"] | None = Field("bernoulli", description="chi2 is risk × χ²₁, unbounded")
+    header: Header = None
+    losses: mc.Table | None = Field(
+        None, description="a table: a row for each member of a population, a column for each rule"
+    )
+    eta: float = Field(0.0, ge=0, description="the algorithm returns the riskiest rule within eta of the least")
+    alpha: mc.Level = Field(0.05, description="the failure probability")
+
+    @model_validator(mode="after")
+    def _one_source_of_losses(self) -> "Parameters":
+        given = {name for name in self.model_fields_set if getattr(self, name) is not None}
+        if self.losses is not None:
+            if clash := given & {"risks", "loss"}:
+                raise ValueError(f"a table of losses leaves no room for {clash.pop()}: give one or the other")
+            self.risks = self.loss = None
+            rules, source = self.losses.values.shape[1], "the table"
+        elif self.risks is None or self.loss is None:
+            raise ValueError("risks and loss need values, unless there is a table of losses")
+        else:
+            risks = self.risks if isinstance(self.risks, tuple) else (self.risks,)
+            if min(risks) < 0 or max(risks) > (1 if self.loss == "bernoulli" else 1e30):
+                raise ValueError("risks must lie in [0, 1] for a Bernoulli loss, and in [0, 1e30] for chi2")
+            is_list = isinstance(self.risks, tuple) and "risks" in given and (len(risks) > 1 or "M" not in given)
+            rules, source = len(risks) if is_list else self.M, "risks"
+            self.risks = risks[:1] if min(risks) == max(risks) else risks
+        if "M" in given and rules != self.M:
+            raise ValueError(f"M = {self.M}, but {source} has {rules} rules: leave M out")
+        self.M = rules
+        return self
+
+    def is_bounded(self) -> bool:
+        if self.losses is None:
+            return self.loss == "bernoulli"
+        return _population(self.losses).is_bounded
+
+
+class _Population:
+    def __init__(self, values: np.ndarray) -> None:
+        by_rule = np.ascontiguousarray(values.T)  # NumPy sums pairwise only along the last axis
+        self.risks, self.variances = by_rule.mean(axis=1), by_rule.var(axis=1)
+        self.low, self.high = float(values.min()), float(values.max())
+        self.is_bounded = self.low >= 0 and self.high <= 1
+        self.is_binary = self.is_bounded and bool(((values == 0) | (values == 1)).all())
+        self.losses = values.astype(np.uint8) if self.is_binary else values  # an eighth of the memory traffic
+
+    @functools.cached_property
+    def with_squares(self) -> np.ndarray:
+        return np.hstack([self.losses, self.losses**2])
+
+
+@functools.lru_cache(maxsize=4)
+def _population(table: mc.Table) -> _Population:
+    return _Population(table.values)
+
+
+class FiniteClass(mc.Simulation):
+    """M fixed rules are scored on n draws, and the one with the least empirical risk is chosen."""
+
+    def __init__(self, cell: mc.Cell) -> None:
+        super().__init__(cell)
+        p = cell.parameters
+        laws, tables, lowest = np.zeros(0, np.int64), np.zeros((0, 2), np.uint64), np.zeros(0)
+        self.losses: np.ndarray = np.zeros((0, 0))
+        tie = 0.0
+        if p.losses is not None:
+            population = _population(p.losses)
+            source, risks, variances, self.losses = (
+                kernel.SAMPLED,
+                population.risks,
+                population.variances,
+                population.losses,
+            )
+            if self.wanted & kernel.NEEDS_SQUARES and not population.is_binary:
+                self.losses = population.with_squares
+            tie = 0.0 if population.is_binary else 1e-13 * p.n * max(-population.low, population.high)
+        else:
+            risks = np.array(p.risks) if len(p.risks) > 1 else np.full(p.M, p.risks[0])
+            source, variances = kernel.CHI_SQUARE, 2 * risks**2
+            if p.loss == "bernoulli":
+                source, variances = kernel.BINOMIAL, risks * (1 - risks)
+                distinct = np.array(sorted(set(p.risks)))
+                if distinct.size * (size := alias.table_size(p.n, distinct)) <= _ALIAS_ENTRIES:
+                    source, laws = kernel.ALIAS, np.searchsorted(distinct, risks)
+                    tables, lowest = alias.binomial_tables(p.n, distinct, size)
+        self.model = kernel.Model(
+            source, p.n, p.eta, p.alpha, tie, float(risks.min()), risks, _centres(p.n, risks), variances,
+            laws, tables, lowest,
+        )  # fmt: skip
+        self.grain = 1 if source == kernel.SAMPLED else 1024 if p.M < 250_000 else 128
+
+    def fill(self, first: int, count: int, out: np.ndarray) -> None:
+        key, model = self.cell.key, self.model
+        if model.source != kernel.SAMPLED:
+            return kernel.simulate(key, first, count, model, self.wanted, self.losses, out, 0)
+        step = max(1, _SAMPLED_VALUES // self.losses.shape[1])
+        is_multinomial = resampling.is_multinomial(model.n, len(self.losses))
+        draw_totals = resampling.multinomial_totals if is_multinomial else resampling.sample_totals
+        for at in range(0, count, step):
+            totals = draw_totals(key, first + at, min(step, count - at), model.n, self.losses)
+            kernel.simulate(key, first + at, len(totals), model, self.wanted, totals, out, at)
+
+    def on_gpu(self) -> Callable[[int, int, Any], None]:
+        from mcverify.kernels.cuda.erm_finite import launcher
+
+        return launcher(self.cell.key, self.model, self.wanted, self.losses)
+
+    def data(self, replicate: int) -> dict[str, np.ndarray]:
+        n, risks = self.model.n, self.model.risks
+        if self.model.source != kernel.SAMPLED:
+            return {
+                "risks": risks,
+                "empirical_risks": kernel.independent_totals(self.cell.key, replicate, self.model) / n,
+            }
+        if resampling.is_multinomial(n, len(self.losses)):
+            resampling.multinomial(self.cell.key, replicate, n, times := np.empty(len(self.losses)))
+            members = np.repeat(np.arange(times.size), times.astype(int))
+        else:
+            members = (draws.draw(draws.UNIFORM, self.cell.key, replicate, 0, n) * len(self.losses)).astype(int)
+        losses = self.losses[members, : risks.size].astype(float)
+        return {"risks": risks, "empirical_risks": losses.mean(axis=0), "members": members, "losses": losses}
+
+    @staticmethod
+    def memory(parameters: Parameters) -> float:
+        return 64.0 * parameters.M + (0 if parameters.losses is None else 4 * parameters.losses.values.nbytes)
+
+    @staticmethod
+    def ranges(parameters: Parameters) -> dict[str, tuple[float, float]]:
+        ranges = {"winner": (0.0, parameters.M - 1.0)}
+        if parameters.loss == "chi2":
+            risks = np.array(parameters.risks)
+            spread = {"excess_risk": (0.0, max(1.0, float(np.ptp(risks))))}
+            return ranges | spread | dict.fromkeys(_DISTANCES, NON_NEGATIVE) | {"optimism": (-math.inf, math.inf)}
+        if parameters.losses is not None and not parameters.is_bounded():
+            population = _population(parameters.losses)
+            width = max(1.0, population.high - population.low)
+            return ranges | dict.fromkeys((*_DISTANCES, "excess_risk"), (0.0, width)) | {"optimism": (-width, width)}
+        return ranges
+
+
+_DISTANCES = ("deviation", "first_deviation", "chosen_deviation")
+
+
+def _centres(n: int, risks: np.ndarray) -> np.ndarray:
+    centres, whole = n * risks, np.rint(n * risks)
+    return np.where(np.abs(centres - whole) <= 1e-15 * np.abs(centres), whole, centres)
+
+
+erm_finite = mc.Experiment(
+    "erm_finite",
+    Parameters,
+    FiniteClass,
+    {
+        "deviation": mc.Outcome("max |R̂ − R| over the rules", UNIT),
+        "excess_risk": mc.Outcome("the chosen rule's risk less the best rule's", UNIT),
+        "optimism": mc.Outcome("R − R̂ of the chosen rule", (-1.0, 1.0)),
+        "winner": mc.Outcome("the chosen rule, counted from 0"),
+        "first_deviation": mc.Outcome("|R̂ − R| of the first rule", UNIT),
+        "chosen_deviation": mc.Outcome("|R̂ − R| of the chosen rule", UNIT),
+        "decomposition_bound": mc.Outcome("2 · deviation + eta", NON_NEGATIVE),
+        "kl_divergence": mc.Outcome("the largest kl(R̂ ‖ R)", NON_NEGATIVE),
+        "bernstein_ratio": mc.Outcome("the largest |R̂ − R| over its Bernstein radius", NON_NEGATIVE),
+        "empirical_bernstein_ratio": mc.Outcome("the same with the sample variance", NON_NEGATIVE),
+        "rademacher_bound": mc.Outcome("this sample's Rademacher bound on the deviation", NON_NEGATIVE),
+    },
+    replicates=5_000_000,
+)
+
+
+@erm_finite.constant("epsilon")
+def _epsilon(n: int, M: int, alpha: float) -> float:
+    return hoeffding_radius(n, M, alpha)
+
+
+@functools.lru_cache(maxsize=16)
+def _chances_outside(n: int, risks: tuple[float, ...], radius: float) -> np.ndarray:
+    """P(|B − n·risk| > n·radius) for B binomial, counting ties as the verdicts do."""
+    p = np.array(risks)
+    centres, reach = _centres(n, p), n * radius * (1 + 1e-12)
+    low, high = np.ceil(centres - reach), np.floor(centres + reach)
+    below = np.where(low > 0, betaincc(np.maximum(low, 1), np.maximum(n - low + 1, 1), p), 0.0)
+    above = np.where(high < n, betainc(np.maximum(high + 1, 1), np.maximum(n - high, 1), p), 0.0)
+    return np.asarray(np.minimum(below + above, 1.0))
+
+
+def _exact(outcome: str, parameters: Parameters, epsilon: float, rules: int) -> mc.Claim:
+    risks, level = parameters.risks, math.nan
+    if parameters.loss == "bernoulli" and isinstance(risks, tuple):
+        inside = 1 - _chances_outside(parameters.n, risks, epsilon)[:rules]
+        level = float(inside.prod()) ** (rules // inside.size)
+    assumes = {"independent Bernoulli losses": parameters.loss == "bernoulli"}
+    return mc.probability(outcome, at_most=epsilon, level=level, exact=True, assumes=assumes)
+
+
+@erm_finite.claim
+def single_rule(parameters: Parameters, epsilon: float, M: int, alpha: float) -> mc.Claim:
+    """Hoeffding's step alone: the first rule's |R̂ − R| ≤ epsilon with probability at least 1 − alpha / M."""
+    assumes = {_BOUNDED: parameters.is_bounded()}
+    return mc.probability("first_deviation", at_most=epsilon, level=1 - alpha / M, assumes=assumes)
+
+
+@erm_finite.claim
+def uniform_deviation(parameters: Parameters, epsilon: float, alpha: float) -> mc.Claim:
+    """Every rule's |R̂ − R| ≤ epsilon = √(log(2M / alpha) / 2n), with probability at least 1 − alpha."""
+    assumes = {_BOUNDED: parameters.is_bounded()}
+    return mc.probability("deviation", at_most=epsilon, level=1 - alpha, follows="single_rule", assumes=assumes)
+
+
+@erm_finite.claim
+def decomposition(parameters: Parameters) -> mc.Claim:
+    """The excess risk is always at most twice the deviation, plus eta."""
+    rounding = 1e-12 * FiniteClass.ranges(parameters).get("excess_risk", UNIT)[1]
+    return mc.always("excess_risk", at_most="decomposition_bound", tolerance=rounding)
+
+
+@erm_finite.claim
+def excess_risk(parameters: Parameters, epsilon: float, eta: float, alpha: float) -> mc.Claim:
+    """The excess risk is at most 2 · epsilon + eta with probability at least 1 − alpha."""
+    assumes = {_BOUNDED: parameters.is_bounded()}
+    bound = 2 * epsilon + eta
+    return mc.probability("excess_risk", at_most=bound, level=1 - alpha, follows="uniform_deviation", assumes=assumes)
+
+
+@erm_finite.claim
+def single_rule_exact(parameters: Parameters, epsilon: float) -> mc.Claim:
+    """The first rule is within epsilon with exactly the binomial probability."""
+    return _exact("first_deviation", parameters, epsilon, 1)
+
+
+@erm_finite.claim
+def deviation_exact(parameters: Parameters, epsilon: float, M: int) -> mc.Claim:
+    """The deviation is within epsilon with exactly the product of the rules' binomial probabilities."""
+    return _exact("deviation", parameters, epsilon, M)
+
+
+@erm_finite.claim
+def selected_as_fixed(parameters: Parameters, n: int, alpha: float) -> mc.Claim:
+    """The chosen rule obeys the one-rule radius √(log(2 / alpha) / 2n), with probability at least 1 − alpha."""
+    radius, assumes = hoeffding_radius(n, 1, alpha), {_BOUNDED: parameters.is_bounded()}
+    return mc.probability("chosen_deviation", at_most=radius, level=1 - alpha, fallacy=True, assumes=assumes)
+
+
+@erm_finite.claim
+def kl(parameters: Parameters, n: int, M: int, alpha: float) -> mc.Claim:
+    """Every rule has kl(R̂ ‖ R) ≤ log(2M / alpha) / n, with probability at least 1 − alpha."""
+    bound, assumes = math.log(2 * M / alpha) / n, {_BOUNDED: parameters.is_bounded()}
+    return mc.probability("kl_divergence", at_most=bound, level=1 - alpha, assumes=assumes)
+
+
+@erm_finite.claim
+def bernstein(parameters: Parameters, alpha: float) -> mc.Claim:
+    """Every rule has |R̂ − R| ≤ √(2VL / n) + L / 3n, with V its variance and L = log(2M / alpha), with
+    probability at least 1 − alpha."""
+    return mc.probability("bernstein_ratio", at_most=1.0, level=1 - alpha, assumes={_BOUNDED: parameters.is_bounded()})
+
+
+@erm_finite.claim
+def empirical_bernstein(parameters: Parameters, n: int, alpha: float) -> mc.Claim:
+    """Every rule has |R̂ − R| ≤ √(2V̂L / n) + 7L / 3(n − 1), with V̂ its sample variance and
+    L = log(4M / alpha), with probability at least 1 − alpha."""
+    least_radius = 7 * math.log(4 * parameters.M / alpha) / (3 * (n - 1)) if n > 1 else math.inf
+    return mc.probability(
+        "empirical_bernstein_ratio",
+        at_most=1.0,
+        level=1 - alpha,
+        assumes={_BOUNDED: parameters.is_bounded()},
+        vacuous="every radius is at least 1" if least_radius >= 1 else "",
+    )
+
+
+@erm_finite.claim
+def rademacher(parameters: Parameters, n: int, alpha: float) -> mc.Claim:
+    """The deviation is at most 2r√(2 log M) / n + 3√(log(4 / alpha) / 2n), with r the largest norm of a rule's
+    losses (Massart's bound on the empirical Rademacher complexity), with probability at least 1 − alpha."""
+    return mc.probability(
+        "deviation",
+        at_most="rademacher_bound",
+        level=1 - alpha,
+        assumes={_BOUNDED: parameters.is_bounded()},
+        vacuous="the bound is at least 1" if 3 * hoeffding_radius(n, 2, alpha) >= 1 else "",
+    )

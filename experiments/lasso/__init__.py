@@ -1,0 +1,1 @@
+"""The lasso on a fixed design."""

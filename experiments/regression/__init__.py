@@ -1,0 +1,1 @@
+"""Regression on rows that are drawn again in each replicate."""

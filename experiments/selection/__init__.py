@@ -1,0 +1,1 @@
+"""Intervals after picking the largest of several normal means."""

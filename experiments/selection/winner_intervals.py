@@ -1,0 +1,176 @@
+"""Intervals after picking the largest |Z|."""
+
+import math
+from collections.abc import Callable
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, model_validator
+
+import mcverify as mc
+from mcverify.experiments.common import (
+    NON_NEGATIVE,
+    UNIT,
+    Correlation,
+    Share,
+    Size,
+    critical_value,
+    padded,
+    without_trailing_zeros,
+)
+from mcverify.experiments.selection.winners_law import exact_coverage
+from mcverify.kernels.models import selection as kernel
+
+HYBRID_SHARE = 0.1  # of alpha, spent on the simultaneous window
+
+
+class Parameters(mc.Parameters):
+    m: Size = Field(10, description="coordinates")
+    theta: float | mc.Vector = Field((0.0,), description="the means: one number for all, or a list padded with zeros")
+    rho: Correlation = Field(0.0, description="common correlation")
+    rule: Literal["abs", "max"] = Field("abs", description="the winner has the largest |Z|, or the largest Z")
+    share: Share = Field(0.5, description="of the data that selects, for `split`")
+    alpha: mc.Level = Field(0.05, description="one less the nominal coverage")
+
+    @model_validator(mode="after")
+    def _theta_as_a_list(self) -> "Parameters":
+        if isinstance(self.theta, float) and self.theta and self.m > 10**7:
+            raise ValueError("one theta for all coordinates is stored as a list: memory limits m to 10,000,000")
+        means = self.theta if isinstance(self.theta, tuple) else (self.theta,) * (self.m if self.theta else 1)
+        self.theta = without_trailing_zeros(means, "theta", self.m, "m")
+        if max(map(abs, self.theta)) > 1e6:
+            raise ValueError("theta must be at most 1e6 in size, or rounding would swamp the noise")
+        return self
+
+
+def sidak_value(m: int, alpha: float) -> float:
+    return critical_value(-math.expm1(math.log1p(-alpha) / m))
+
+
+def hybrid_alpha(alpha: float) -> float:
+    return (alpha - HYBRID_SHARE * alpha) / (1 - HYBRID_SHARE * alpha)
+
+
+class Selection(mc.Simulation):
+    """Z ~ N(theta, unit variances) in m coordinates; J is the winner. Which intervals still cover theta_J?"""
+
+    def __init__(self, cell: mc.Cell) -> None:
+        super().__init__(cell)
+        p = cell.parameters
+        theta = padded(p.theta, p.m + p.m % 2)
+        theta[p.m :] = np.nan
+        z = critical_value(p.alpha)
+        radii = (z, critical_value(p.alpha / p.m), sidak_value(p.m, p.alpha), z / math.sqrt(1 - p.share))
+        window = sidak_value(p.m, HYBRID_SHARE * p.alpha)
+        lengths = tuple(2 * radius for radius in radii)
+        self.model = kernel.Model(
+            theta, p.rho, p.rule == "abs", p.share, p.alpha, hybrid_alpha(p.alpha), window, lengths
+        )
+        self.grain = 1024 if p.m < 250_000 else 128
+
+    def fill(self, first: int, count: int, out: np.ndarray) -> None:
+        kernel.simulate(self.cell.key, first, count, self.model, self.wanted, out)
+
+    def on_gpu(self) -> Callable[[int, int, Any], None]:
+        from mcverify.kernels.cuda.selection import launcher
+
+        return launcher(self.cell.key, self.model, self.wanted)
+
+    def data(self, replicate: int) -> dict[str, np.ndarray]:
+        p = self.cell.parameters
+        theta = padded(p.theta, p.m)
+        own, fresh = (kernel.noise_vector(self.cell.key, replicate, s, p.m, p.rho) for s in (kernel.OWN, kernel.FRESH))
+        parts = {"z_select": theta + own / math.sqrt(p.share), "z_estimate": theta + fresh / math.sqrt(1 - p.share)}
+        return {"theta": theta, "z": theta + own, "w": theta + fresh, **parts}
+
+    @staticmethod
+    def memory(parameters: Parameters) -> float:
+        return 16.0 * parameters.m
+
+    @staticmethod
+    def ranges(parameters: Parameters) -> dict[str, tuple[float, float]]:
+        return {"winner": (0.0, parameters.m - 1.0)}
+
+
+selection = mc.Experiment(
+    "selection",
+    Parameters,
+    Selection,
+    {
+        "error": mc.Outcome("|Z_J − theta_J|", NON_NEGATIVE),
+        "winner": mc.Outcome("J, counted from 0"),
+        "bias": mc.Outcome("Z_J − theta_J"),
+        "fixed_error": mc.Outcome("|Z_1 − theta_1|", NON_NEGATIVE),
+        "fresh_error": mc.Outcome("|W_J − theta_J| for an independent copy W", NON_NEGATIVE),
+        "split_error": mc.Outcome("the error of the held-out estimate", NON_NEGATIVE),
+        "conditional_pivot": mc.Outcome("the least level whose conditional interval covers", UNIT),
+        "hybrid_pivot": mc.Outcome("the same within the hybrid window; 1 outside it", UNIT),
+        "conditional_length": mc.Outcome("the conditional interval's length", NON_NEGATIVE, costly=True),
+        "hybrid_length": mc.Outcome("the hybrid interval's length", NON_NEGATIVE, costly=True),
+        "naive_length": mc.Outcome("the length of the fixed, naive and fresh-copy intervals", NON_NEGATIVE),
+        "bonferroni_length": mc.Outcome("Bonferroni's interval's length", NON_NEGATIVE),
+        "sidak_length": mc.Outcome("Šidák's interval's length", NON_NEGATIVE),
+        "split_length": mc.Outcome("the split interval's length", NON_NEGATIVE),
+    },
+    replicates=1_000_000,
+)
+
+
+@selection.claim
+def fixed(alpha: float) -> mc.Claim:
+    """Z_1 ± z covers theta_1, a coordinate chosen beforehand, with probability exactly 1 − alpha."""
+    return mc.probability("fixed_error", at_most=critical_value(alpha), level=1 - alpha, exact=True)
+
+
+@selection.claim
+def naive(alpha: float) -> mc.Claim:
+    """Z_J ± z covers the winner's mean with probability at least 1 − alpha."""
+    return mc.probability("error", at_most=critical_value(alpha), level=1 - alpha, fallacy=True)
+
+
+@selection.claim
+def naive_exact(theta: tuple[float, ...], m: int, rho: float, rule: str, alpha: float) -> mc.Claim:
+    """Z_J ± z has exactly the coverage that integrating over the winner's law gives."""
+    z = critical_value(alpha)
+    assumes = {"independent coordinates": rho == 0, 'rule = "abs"': rule == "abs"}
+    return mc.probability("error", at_most=z, level=exact_coverage(theta, m, z), exact=True, assumes=assumes)
+
+
+@selection.claim
+def bonferroni(m: int, alpha: float) -> mc.Claim:
+    """Z_J ± the critical value at alpha / m covers with probability at least 1 − alpha."""
+    return mc.probability("error", at_most=critical_value(alpha / m), level=1 - alpha)
+
+
+@selection.claim
+def sidak(m: int, alpha: float) -> mc.Claim:
+    """Z_J ± the critical value at 1 − (1 − alpha)^(1/m) covers with probability at least 1 − alpha."""
+    return mc.probability("error", at_most=sidak_value(m, alpha), level=1 - alpha)
+
+
+@selection.claim
+def fresh_copy(alpha: float) -> mc.Claim:
+    """W_J ± z, from an independent copy W, covers with probability exactly 1 − alpha."""
+    return mc.probability("fresh_error", at_most=critical_value(alpha), level=1 - alpha, exact=True)
+
+
+@selection.claim
+def split(share: float, alpha: float) -> mc.Claim:
+    """One share of the data selects; the rest's estimate ± z / √(1 − share) covers with probability
+    exactly 1 − alpha."""
+    radius = critical_value(alpha) / math.sqrt(1 - share)
+    return mc.probability("split_error", at_most=radius, level=1 - alpha, exact=True)
+
+
+@selection.claim
+def conditional(rho: float, alpha: float) -> mc.Claim:
+    """The truncated-normal interval, given the winner and the runner-up, covers with probability exactly 1 − alpha."""
+    assumes = {"independent coordinates": rho == 0}
+    return mc.probability("conditional_pivot", at_most=1 - alpha, level=1 - alpha, exact=True, assumes=assumes)
+
+
+@selection.claim
+def hybrid(rho: float, alpha: float) -> mc.Claim:
+    """The conditional interval within Šidák's at alpha / 10 covers with probability at least 1 − alpha."""
+    assumes = {"independent coordinates": rho == 0}
+    return mc.probability("hybrid_pivot", at_most=1 - hybrid_alpha(alpha), level=1 - alpha, assumes=assumes)

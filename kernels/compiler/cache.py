@@ -1,0 +1,91 @@
+"""A disk cache of compiled kernels that cannot go stale.
+
+Numba's own key covers only the file that defines a function, so it misses an edit to a helper. Here an entry is
+named by a hash of its module and of every kernel module that this one imports, directly or not.
+"""
+
+import contextlib
+import functools
+import hashlib
+import re
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+_PACKAGE = "mcverify.kernels"
+_ROOT = Path(__file__).parent.parent
+# Parsing every module in full would add a tenth of a second to each start. A test compares the two readings.
+_IMPORT = re.compile(r"^\s*from (mcverify\.kernels[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+
+
+def _file_of(module: str) -> Path:
+    return _ROOT.joinpath(*module.removeprefix(_PACKAGE).split(".")).with_suffix(".py")
+
+
+@functools.cache
+def _source(module: str) -> str:
+    return _file_of(module).read_text(encoding="utf-8")
+
+
+@functools.cache
+def imported_by(module: str) -> frozenset[str]:
+    """The kernel modules that this one names in its import statements."""
+    candidates = set()
+    for origin, names in _IMPORT.findall(_source(module)):
+        candidates |= {origin, *(f"{origin}.{name}" for name in re.findall(r"\w+", names))}
+    return frozenset(name for name in candidates if _file_of(name).is_file())
+
+
+@functools.cache
+def digest_of(module: str) -> str:
+    """A hash of a kernel module's source, and of all that it depends on."""
+    reached, pending = set(), [module]
+    while pending:
+        current = pending.pop()
+        reached.add(current)
+        pending += imported_by(current) - reached
+    return hashlib.sha256("".join(map(_source, sorted(reached))).encode()).hexdigest()[:12]
+
+
+@functools.cache
+def digest_of_all() -> str:
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_ROOT.rglob("*.py")))).hexdigest()[:12]
+
+
+@functools.cache
+def _remove_old_entries(folder: str, module: str) -> None:
+    """Those of this module's earlier sources, and those of modules beside it that no longer exist."""
+    package, _, own_name = module.rpartition(".")
+    for path in Path(folder).glob("*.nb[ic]"):
+        name, digest, *_ = path.name.split(".")
+        is_outdated = name == own_name and digest != digest_of(module)
+        if is_outdated or not _file_of(f"{package}.{name}").is_file():
+            path.unlink(missing_ok=True)
+
+
+class KernelCache(FunctionCache):
+    """One index file for each version of the sources, signature and processor, so writers never collide."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._module = function.__module__
+        self._digest = digest_of(self._module)  # read now, so that it describes the code that was imported
+
+    def _select_file(self, signature: Any, codegen: Any) -> None:
+        variant = repr((self._impl.filename_base, signature, codegen.magic_tuple(), numba.__version__))
+        stamp = hashlib.sha256(variant.encode()).hexdigest()[:16]
+        name = ".".join([self._module.rpartition(".")[2], self._digest, self._py_func.__name__, stamp])
+        self._cache_file = IndexDataCacheFile(self._cache_path, name, stamp)
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        self._select_file(sig, target_context.codegen())
+        return super().load_overload(sig, target_context)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        self._select_file(sig, data.codegen)
+        with contextlib.suppress(OSError):  # a full disk costs a recompilation, not the run
+            super().save_overload(sig, data)
+            _remove_old_entries(self._cache_path, self._module)

@@ -1,0 +1,1 @@
+"""The simulation of each built-in experiment."""

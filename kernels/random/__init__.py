@@ -1,0 +1,1 @@
+"""Random streams, and the laws that are drawn from them."""

@@ -1,0 +1,1 @@
+"""From columns of outcomes to counts, moments and quantile sketches."""

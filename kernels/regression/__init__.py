@@ -1,0 +1,1 @@
+"""Gram matrices, regression samples and fits."""

@@ -1,0 +1,1 @@
+"""The lasso's solvers."""

@@ -1,0 +1,85 @@
+"""Runs the lasso solver on a CPU, giving it the Gram rows and the room that it asks for."""
+
+import numpy as np
+
+from mcverify.kernels.compiler.jit import Array, kernel, routine, subkernel
+from mcverify.kernels.numerics.linear import copy
+from mcverify.kernels.numerics.scratch import aligned_rows
+from mcverify.kernels.regression.gram import ABSENT, Gram, new_gram, row_of
+from mcverify.kernels.regression.lasso import coordinate_descent as solver
+from mcverify.kernels.regression.lasso.coordinate_descent import Problem, Workspace
+
+# The Gram matrix and the workspace, which may have moved; the KKT residual; and whether it converged.
+Solved = tuple[Gram, Workspace, float, bool]
+
+
+@subkernel
+def new_workspace(p: int, capacity: int) -> Workspace:
+    capacity = min(p, capacity)
+    counters, indices = np.zeros(4, np.int64), np.empty((3, capacity), np.int64)
+    matrices = aligned_rows(capacity, capacity), aligned_rows(capacity, capacity)
+    return Workspace(aligned_rows(1, p)[0, :p], counters, indices, aligned_rows(4, capacity), *matrices)
+
+
+@subkernel
+def _enlarged(old: Workspace) -> Workspace:
+    new, size = new_workspace(old.gradient.size, 2 * old.indices.shape[1]), old.counters[solver.SIZE]
+    copy(old.gradient, new.gradient)
+    copy(old.counters, new.counters)
+    for row in range(len(old.indices)):
+        copy(old.indices[row], new.indices[row, :size])
+    for row in range(len(old.vectors)):
+        copy(old.vectors[row], new.vectors[row, :size])
+    for row in range(size):
+        copy(old.gram[row], new.gram[row, :size])
+        copy(old.factor[row], new.factor[row, :size])
+    return new
+
+
+@subkernel
+def _with_rows(gram: Gram, members: Array) -> Gram:
+    while True:
+        for j in members:
+            row_of(gram, j)
+        missing = 0
+        for j in members:
+            missing += gram.slots[j] == ABSENT
+        if not missing:
+            return gram
+        gram = new_gram(gram.design, 4 * len(gram.rows))
+
+
+@routine
+def _begin(gram: Gram, correlations: Array, lam: float, is_exact: bool, space: Workspace) -> tuple[int, float, bool]:
+    problem = Problem(gram.rows, gram.slots, gram.largest_norm, len(gram.design), correlations, lam)
+    solver.start(problem, space, is_exact)
+    return solver.advance(problem, space)
+
+
+@kernel
+def _resume(gram: Gram, correlations: Array, lam: float, space: Workspace, status: int) -> Solved:
+    while True:
+        if status == solver.NEEDS_ROOM:
+            space = _enlarged(space)
+        else:
+            gram = _with_rows(gram, space.indices[solver.MEMBERS, : space.counters[solver.WANTED_SIZE]])
+        problem = Problem(gram.rows, gram.slots, gram.largest_norm, len(gram.design), correlations, lam)
+        status, residual, converged = solver.advance(problem, space)
+        if status == solver.FINISHED:
+            return gram, space, residual, converged
+
+
+@subkernel
+def solve(gram: Gram, correlations: Array, lam: float, is_exact: bool, space: Workspace) -> Solved:
+    status, residual, converged = _begin(gram, correlations, lam, is_exact, space)
+    if status == solver.FINISHED:
+        return gram, space, residual, converged
+    return _resume(gram, correlations, lam, space, status)
+
+
+@subkernel
+def scatter(space: Workspace, scale: float, out: Array) -> None:
+    """The solution as a vector of length p."""
+    out[:] = 0.0
+    for k in range(space.counters[solver.SIZE]):
+        out[space.indices[solver.MEMBERS, k]] = scale * space.vectors[solver.COEFFICIENTS, k]

@@ -1,0 +1,163 @@
+"""The exact lasso path. Between changes of the active set the solution is linear in λ."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mcverify.kernels.compiler.jit import Array, inline, routine, subkernel
+from mcverify.kernels.numerics import cholesky
+from mcverify.kernels.numerics.elementary import as_bits, as_float, fma
+from mcverify.kernels.numerics.linear import EPSILON, add_multiple, add_rows, copy, dot, largest_magnitude
+from mcverify.kernels.numerics.scratch import aligned_rows
+from mcverify.kernels.regression.lasso.coordinate_descent import TOLERANCE
+from mcverify.kernels.regression.training import Training, training_row
+
+_IN_SPAN = 1e-11  # a column with less than this share outside the active ones' span adds nothing
+_FLAT = 1e-10  # a gradient that falls this nearly in step with λ never crosses it
+_NEVER = np.uint64(0x7FF << 52)  # infinity's bits
+_FREE, _ACTIVE, _IN_THE_SPAN = 0.0, 1.0, 2.0
+
+
+class Path(NamedTuple):
+    """The state of the homotopy. The first five arrays are indexed by position in the active set."""
+
+    variables: Array
+    slots: Array  # where each one's Gram row is in `rows`; the free slots follow
+    signs: Array
+    coefficients: Array
+    half_solved: Array  # R'⁻¹ · signs, which an entering variable extends by one term
+    direction: Array
+    factor: Array
+    rows: Array
+    gradient: Array
+    rates: Array  # of the gradient's fall, per unit of λ
+    states: Array
+    distances: Array
+
+
+@subkernel
+def new_path(n: int, p: int) -> Path:
+    capacity = min(n, p) + 1
+    short, long = aligned_rows(4, capacity), aligned_rows(4, p)
+    return Path(
+        np.empty(capacity, np.int64), np.arange(capacity), short[0], short[1], short[2], short[3],
+        aligned_rows(capacity, capacity), aligned_rows(capacity, p), long[0, :p], long[1, :p], long[2, :p], long[3, :p],
+    )  # fmt: skip
+
+
+@inline
+def _distance_to_entry(gradient: float, rate: float, lam: float) -> float:
+    """How far λ falls before |gradient| meets it."""
+    side = math.copysign(1.0, gradient - lam * rate)  # of the gradient at λ = 0, where it would end up
+    closing = 1.0 - side * rate
+    gap = lam - side * gradient
+    return (gap if gap > 0.0 else 0.0) / closing if closing > _FLAT else np.inf
+
+
+@routine
+def _next_entry(path: Path, lam: float) -> tuple[float, int]:
+    """Of several that tie, the lowest-numbered."""
+    least, gradient, rates, states, distances = _NEVER, path.gradient, path.rates, path.states, path.distances
+    for j in range(gradient.size):
+        distance = _distance_to_entry(gradient[j], rates[j], lam)
+        distances[j] = distance = distance if states[j] == _FREE else np.inf
+        least = min(least, as_bits(distance))
+    entering = gradient.size
+    for j in range(gradient.size):
+        entering = min(entering, j if as_bits(distances[j]) == least else gradient.size)
+    return as_float(least), entering
+
+
+@routine
+def _next_exit(path: Path, count: int) -> tuple[float, int]:
+    least = _NEVER
+    for i in range(count):
+        distance = abs(path.coefficients[i] / path.direction[i])
+        path.distances[i] = distance = distance if path.direction[i] * path.signs[i] < 0.0 else np.inf
+        least = min(least, as_bits(distance))
+    leaving = count
+    for i in range(count):
+        leaving = min(leaving, i if as_bits(path.distances[i]) == least else count)
+    return as_float(least), leaving
+
+
+@subkernel
+def _enter(path: Path, training: Training, count: int, j: int, lam: float) -> int:
+    row, column = path.rows[path.slots[count], : path.gradient.size], path.distances[:count]
+    training_row(training, j, row)
+    for i in range(count):
+        column[i] = row[path.variables[i]]
+    if not cholesky.append(path.factor, column, row[j], _IN_SPAN) or count + 1 == path.slots.size:
+        path.states[j] = _IN_THE_SPAN
+        return count
+    sign = math.copysign(1.0, path.gradient[j] - lam * path.rates[j])
+    path.variables[count], path.signs[count], path.coefficients[count], path.states[j] = j, sign, 0.0, _ACTIVE
+    path.half_solved[count] = (sign - dot(column, path.half_solved)) * path.factor[count, count]
+    return count + 1
+
+
+@routine
+def _leave(path: Path, count: int, position: int) -> int:
+    cholesky.remove(path.factor, count, position)
+    path.states[path.variables[position]], slot = _FREE, path.slots[position]
+    for i in range(position, count - 1):
+        path.variables[i], path.slots[i] = path.variables[i + 1], path.slots[i + 1]
+        path.signs[i], path.coefficients[i] = path.signs[i + 1], path.coefficients[i + 1]
+    path.slots[count - 1] = slot
+    for j in range(path.states.size):  # the span has shrunk
+        path.states[j] = _FREE if path.states[j] == _IN_THE_SPAN else path.states[j]
+    copy(path.signs, path.half_solved[: count - 1])
+    cholesky.forward(path.factor, path.half_solved[: count - 1])
+    return count - 1
+
+
+@routine
+def _find_direction(path: Path, count: int) -> None:
+    copy(path.half_solved, path.direction[:count])
+    cholesky.backward(path.factor, path.direction[:count])
+    for j in range(path.rates.size):
+        path.rates[j] = 0.0
+    add_rows(path.rates, path.rows, path.slots[:count], path.direction, 1.0)
+
+
+@routine
+def _record(path: Path, count: int, fall: float, lam: float, largest_norm: float, out: Array) -> bool:
+    """The solution after λ has fallen this much further, to `lam`. Returns whether it meets the KKT conditions."""
+    gradient, weight, dropped = path.distances, 0.0, 0.0
+    for j in range(out.size):
+        out[j], gradient[j] = 0.0, fma(-fall, path.rates[j], path.gradient[j])
+    worst = largest_magnitude(gradient) - lam
+    for i in range(count):
+        coefficient = fma(fall, path.direction[i], path.coefficients[i])
+        out[path.variables[i]] = coefficient if coefficient * path.signs[i] > 0.0 else 0.0
+        dropped += abs(coefficient - out[path.variables[i]])
+        worst, weight = (max(worst, abs(gradient[path.variables[i]] - lam * path.signs[i])), weight + abs(coefficient))
+    worst += dropped * largest_norm * largest_norm  # the gradient knows nothing of what was set to 0
+    return worst <= max(0.01 * TOLERANCE * lam, 64.0 * EPSILON * largest_norm * largest_norm * weight)
+
+
+@subkernel
+def follow(path: Path, training: Training, lam: float, count: int, lams: Array, out: Array, is_optimal: Array) -> int:
+    """Go on from the solution at `lam`, with `count` active variables. Returns how many there are at the end."""
+    path.states[:], done = _FREE, 0
+    for i in range(count):
+        path.states[path.variables[i]] = _ACTIVE
+    _find_direction(path, count)
+    for steps_left in range(50 * (path.slots.size + 20), -1, -1):  # only cycling among exact ties uses these up
+        to_entry, entering = _next_entry(path, lam)
+        to_exit, leaving = _next_exit(path, count)
+        fall, reach = min(to_entry, to_exit) if steps_left else np.inf, 0.0
+        while done < lams.size and not lams[done] < lam - fall * (1.0 + 1e-14):
+            reach = max(lam - lams[done], 0.0)
+            is_optimal[done] = _record(path, count, reach, lams[done], training.gram.largest_norm, out[done])
+            done += 1
+        add_multiple(path.coefficients[:count], reach if done == lams.size else fall, path.direction)
+        if done == lams.size:
+            break
+        add_multiple(path.gradient, -fall, path.rates)
+        lam, before = lam - fall, count
+        count = _leave(path, count, leaving) if to_exit <= to_entry else _enter(path, training, count, entering, lam)
+        if count != before:
+            _find_direction(path, count)
+    return count

@@ -1,0 +1,1 @@
+"""The Python calls, with a file for each verb."""

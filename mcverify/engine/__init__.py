@@ -1,0 +1,1 @@
+"""Computes the replicates that a study lacks."""

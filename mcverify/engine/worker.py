@@ -1,0 +1,119 @@
+"""The one function that turns replicates into tallies, on a thread, a process or a cluster's worker."""
+
+import functools
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.linalg  # noqa: F401  (Numba calls this copy of BLAS, which must be loaded to be limited)
+import threadpoolctl
+
+from mcverify.evidence.records import KeptBlock
+from mcverify.evidence.tallies import Accumulator, Probe, Tally
+from mcverify.kernels.numerics.scratch import aligned_rows
+from mcverify.model.experiment import Cell, Raised, Simulation
+from mcverify.util import spans
+from mcverify.util.spans import Spans
+
+_BLOCK_SECONDS = 0.03
+
+
+class Job(NamedTuple):
+    cell: str
+    start: int
+    stop: int
+    probes: tuple[Probe, ...]
+    keep: Spans  # the replicates whose rows are wanted
+
+
+class Done(NamedTuple):
+    job: Job
+    stop: int  # how far it got
+    tallies: dict[Probe, Tally]
+    rows: list[KeptBlock]
+    seconds: float
+    raised: Raised | None
+
+
+class Blocks(NamedTuple):
+    """Where one job's replicates are computed and counted."""
+
+    fill: Callable[[int, int, Any], Raised | None]
+    columns: Any
+    capacity: int
+    grain: int
+    accumulator: Accumulator
+    fetch: Callable[[int, int], np.ndarray]  # a copy of some of the block's wanted rows
+
+
+@functools.cache
+def _blas() -> threadpoolctl.ThreadpoolController:
+    return threadpoolctl.ThreadpoolController()
+
+
+def single_threaded_blas() -> Any:
+    """A context manager. More BLAS threads would give other bits, and compete with ours."""
+    return _blas().limit(limits=1)
+
+
+class Worker:
+    """Holds a study's cells, and the set-up of those that are being worked on."""
+
+    chunk_seconds = 0.1
+
+    def __init__(self, simulation: type[Simulation], outcomes: list[str], cells: dict[str, Cell], slots: int) -> None:
+        self.simulation, self.outcomes, self.cells, self.slots = simulation, outcomes, cells, slots
+        self._ready: OrderedDict[str, Simulation] = OrderedDict()
+        self._steps: dict[str, int] = {}  # the size of block that suits each cell
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.simulation, self.outcomes, self.cells, self.slots)
+
+    def run(self, jobs: list[Job], budget: float) -> list[Done]:
+        """Work through the jobs for about `budget` seconds. No result depends on where that stops."""
+        deadline, results = time.perf_counter() + budget, list[Done]()
+        for job in jobs:
+            is_late = bool(results) and time.perf_counter() > deadline
+            results.append(Done(job, job.start, {}, [], 0.0, None) if is_late else self._run(job, deadline))
+        return results
+
+    def _set_up(self, cell: str) -> Simulation:
+        with self._lock:
+            if cell not in self._ready:
+                if len(self._ready) >= self.slots:
+                    self._ready.popitem(last=False)
+                self._ready[cell] = self.simulation(self.cells[cell])
+            self._ready.move_to_end(cell)
+            return self._ready[cell]
+
+    def blocks(self, simulation: Simulation, job: Job) -> Blocks:
+        wanted = np.flatnonzero(simulation.cell.wanted)
+        capacity = min(job.stop - job.start, 1 << 15 if len(wanted) <= 4 else 1 << 13)  # stays in cache
+        columns = aligned_rows(len(self.outcomes), capacity)
+        accumulator = Accumulator(job.probes, self.outcomes)
+        return Blocks(
+            simulation.fill, columns, capacity, simulation.grain, accumulator, lambda a, b: columns[wanted, a:b]
+        )
+
+    def _run(self, job: Job, deadline: float) -> Done:
+        began = now = time.perf_counter()
+        blocks = self.blocks(self._set_up(job.cell), job)
+        at, step, rows, raised = job.start, self._steps.get(job.cell, blocks.grain), [], None
+        while at < job.stop and (at == job.start or now < deadline):
+            count = min(job.stop - at, step - at % step, blocks.capacity)
+            raised_here = blocks.fill(at, count, blocks.columns)
+            raised = raised or raised_here
+            blocks.accumulator.add(blocks.columns, count, at)
+            if job.keep:
+                kept = spans.intersection(job.keep, spans.span(at, at + count))
+                rows += [KeptBlock(start, blocks.fetch(start - at, stop - at)) for start, stop in kept]
+            at, before, now = at + count, now, time.perf_counter()
+            affordable = min(int(count * _BLOCK_SECONDS / max(now - before, 1e-9)), 32 * step, 1 << 30)
+            if affordable > step or now - before > _BLOCK_SECONDS:
+                step = self._steps[job.cell] = max(blocks.grain, 1 << max(affordable.bit_length() - 1, 0))
+        tallies = blocks.accumulator.collect(spans.span(job.start, at))
+        return Done(job, at, tallies, rows, time.perf_counter() - began, raised)

@@ -1,0 +1,1 @@
+"""From counts to verdicts, with no input or output."""

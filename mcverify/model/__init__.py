@@ -1,0 +1,1 @@
+"""What a user writes: an experiment, its parameters and its claims."""

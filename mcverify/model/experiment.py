@@ -1,0 +1,161 @@
+"""The block interface: what an experiment tells the engine."""
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from mcverify.errors import InputError
+from mcverify.model.claims import Claim
+from mcverify.model.identity import Fingerprint, fingerprint
+from mcverify.model.parameters import Parameters, arguments_of
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Range = tuple[float, float]
+Raised = tuple[int, str]  # a replicate, and the message of its exception
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One number that a replicate yields."""
+
+    description: str = ""
+    range: Range = (-math.inf, math.inf)
+    costly: bool = False  # computed only when asked for
+    given: str | None = None  # an outcome that is 0 in the replicates where this one is not defined
+    featured: bool = False  # the report draws its histogram, with that of any PREFIX_name beside it
+
+
+class Cell(NamedTuple):
+    """One setting of the parameters, as a simulation sees it."""
+
+    parameters: Any
+    key: np.uint64  # of this cell's random streams
+    seed: int  # the study's, for what cells share: see `stream_key`
+    wanted: tuple[bool, ...]  # for each of the experiment's outcomes, whether it is needed
+
+
+class Simulation:
+    """Set up once for a cell, then asked for blocks of replicates, from several threads at once."""
+
+    grain = 1  # the fewest replicates that are worth a call to `fill`
+    generator_name = "Philox4x32-10"  # for the report
+    holds_gil = False  # if so, blocks go to processes and not to threads
+
+    def __init__(self, cell: Cell) -> None:
+        self.cell = cell
+        self.wanted = sum(1 << row for row, is_wanted in enumerate(cell.wanted) if is_wanted)  # a bit a row
+
+    def fill(self, first: int, count: int, out: np.ndarray) -> Raised | None:
+        """Write replicates first, first + 1, ... into out[row, :count], a row for each wanted outcome.
+
+        A value must depend on the cell and the replicate's index alone. NaN marks a failure.
+        Returns the first replicate that raised an exception, if any did.
+        """
+        raise NotImplementedError
+
+    def data(self, replicate: int) -> dict[str, np.ndarray]:
+        """The arrays behind one replicate."""
+        return {}
+
+    def on_gpu(self) -> Callable[[int, int, Any], None]:
+        """Optional: a function like `fill`, whose `out` is on the device."""
+        raise NotImplementedError
+
+    @classmethod
+    def has_gpu_kernel(cls) -> bool:
+        return cls.on_gpu is not Simulation.on_gpu
+
+    @staticmethod
+    def memory(parameters: Any) -> float:
+        """The bytes that a cell needs while one thread runs it."""
+        return 0.0
+
+    @staticmethod
+    def ranges(parameters: Any) -> dict[str, Range]:
+        """The outcomes whose range in this cell is not the one that they declare."""
+        return {}
+
+    @classmethod
+    def check(cls, parameters: Any) -> None:
+        """Raise InputError, before anything is written, if this cell cannot be simulated."""
+
+
+class Rule(NamedTuple):
+    """A function whose arguments are looked up by name."""
+
+    function: Callable[..., Any]
+    arguments: tuple[str, ...]
+    costly: bool = False
+    yields: tuple[str, ...] = ()
+
+
+class Experiment:
+    """A model: its parameters, a simulation of it, its outcomes, and claims about them."""
+
+    def __init__(
+        self,
+        name: str,
+        parameters: type[Parameters],
+        simulation: type[Simulation],
+        outcomes: Mapping[str, Outcome],
+        replicates: int = 100_000,
+    ) -> None:
+        self.name = name
+        self.parameters = parameters
+        self.simulation = simulation
+        self.outcomes = dict(outcomes)
+        self.replicates = replicates
+        self.description = inspect.cleandoc(simulation.__doc__ or "")
+        self.claims: dict[str, Rule] = {}
+        self.constants: dict[str, Rule] = {}
+
+    def claim(self, function: Callable[..., Claim]) -> Callable[..., Claim]:
+        """Register a claim under the function's name. Its docstring is the statement in words.
+
+        Arguments are filled by name, from the constants, then the parameters; `parameters` is all of
+        those, and `seed` the study's. Any other argument becomes a parameter that only claims read.
+        """
+        self.claims[function.__name__] = Rule(function, tuple(inspect.signature(function).parameters))
+        return function
+
+    def constant(self, *names: str, costly: bool = False) -> Callable[[Function], Function]:
+        """Register a function that derives these columns of cells.parquet, and returns them in order.
+
+        Arguments are filled as for a claim. A costly one is computed only if a claim needs it, and is
+        read back when a run resumes. One that is named like a parameter fills that parameter's column.
+        """
+
+        def register(function: Function) -> Function:
+            rule = Rule(function, tuple(inspect.signature(function).parameters), costly, names)
+            self.constants |= dict.fromkeys(names, rule)
+            return function
+
+        return register
+
+    def claim_parameters(self) -> dict[str, inspect.Parameter]:
+        """The parameters that only claims read."""
+        taken = {"parameters", "seed", *self.parameters.model_fields, *self.constants}
+        found: dict[str, inspect.Parameter] = {}
+        for rule in self.claims.values():
+            for name, argument in arguments_of(rule.function).items():
+                if name in taken or (argument.default is argument.empty and name in found):
+                    continue
+                if name in found and found[name].default not in (argument.empty, argument.default):
+                    raise InputError(f"the claims of {self.name} give {name!r} two defaults: use one, or two names")
+                found[name] = argument
+        return found
+
+    def fingerprint(self) -> Fingerprint:
+        """Of the code and data that make the numbers. Claims are not part of it."""
+        costly = [rule.function for rule in self.constants.values() if rule.costly]
+        return fingerprint([self.simulation, self.parameters, costly, list(self.outcomes)], self.simulation.__module__)
+
+    def prepare(self, digest: str) -> None:
+        """Called before each run or replay, with the digest of the code as it then is."""
+
+    def __repr__(self) -> str:
+        return f"<experiment {self.name}: outcomes {', '.join(self.outcomes)}; claims {', '.join(self.claims)}>"

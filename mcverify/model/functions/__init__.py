@@ -1,0 +1,1 @@
+"""Runs a user's function of one replicate as a simulation."""

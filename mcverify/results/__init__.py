@@ -1,0 +1,1 @@
+"""A run's result, and the ways to show it."""

@@ -1,0 +1,1 @@
+"""From saved results to a page, figures and tables."""

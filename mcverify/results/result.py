@@ -1,0 +1,153 @@
+"""Results, as `mc.run` returns them and `mc.load` opens them."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mcverify.errors import InputError, unknown
+from mcverify.evidence.records import Manifest, Record, Run
+from mcverify.evidence.summary import Tables, tabulate
+from mcverify.storage.folder import Store
+from mcverify.storage.kept_rows import KeptRows, schema, with_columns
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+    from mcverify.study.plan import Plan
+
+
+class _Reportable:
+    path: Path | None
+
+    def report(self, out: str | Path | None = None) -> Path:
+        """Write report.html, figures/ and tables/ into `out`, by default the run's folder."""
+        from mcverify.results.report.page import write_report
+
+        if out is None and self.path is None:
+            raise InputError("this result has no folder: say where the report goes, with report(out)")
+        return write_report(self, Path(out or self.path or ""))
+
+
+class Result(_Reportable):
+    """One study's tables: `summary`, `outcomes` and `cells`, each a pyarrow.Table."""
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        path: Path | None,
+        tables: Tables,
+        state: Run | None = None,
+        kept: KeptRows | None = None,
+        plan: "Plan | None" = None,
+    ) -> None:
+        self.manifest, self.path, self.plan = manifest, path and path.absolute(), plan
+        self.summary, self.outcomes, self.cells = tables
+        self._state, self._kept = state, kept
+
+    @property
+    def state(self) -> Run:
+        """Each cell's claims and tallies."""
+        if self._state is None:
+            assert self.path is not None
+            store = Store(self.path)
+            state = store.read()
+            for path in store.log.damaged:
+                raise InputError(f"{path} is damaged: run the study into the same folder to compute it again")
+            self._state = state
+        return self._state
+
+    def record(self, cell: str | None) -> Record:
+        """A cell by its name or the start of it. A study of one cell needs none."""
+        records = self.state.records
+        found = [name for name in records if name.startswith(str(cell) if cell is not None else "")]
+        if len(found) > 1:
+            raise InputError(f"say which cell: {', '.join(found[:10])}{', …' if len(found) > 10 else ''}")
+        if not found:
+            raise unknown("cell", cell, records)
+        return records[found[0]]
+
+    def replicates(self, cell: str | None = None) -> pa.Table:
+        """The rows that were kept, in order of cell and replicate."""
+        kept = KeptRows(Store(self.path).replicates) if self.path else self._kept
+        assert kept is not None
+        outcomes = [name for name in self.manifest.outcomes if name in self.outcomes["outcome"].unique().to_pylist()]
+        parts = [with_columns(table, outcomes) for table in kept.tables(cell and self.record(cell).id)]
+        table = pa.concat_tables([schema(outcomes).empty_table(), *parts])
+        position = pc.index_in(table["cell"], self.cells["cell"]).to_numpy()
+        return table.take(np.lexsort((table["replicate"].to_numpy(), position))) if parts else table
+
+    def plot(self, kind: str | None = None, *, ax: "Axes | None" = None, **choices: Any) -> "Figure":
+        """One of the report's figures: coverage, bound, distribution, tightness, mean, slack, boxes or histogram.
+
+        `claim`, `outcome`, `cell`, `x` and `y` choose what it shows.
+        """
+        from mcverify.results.report.figures import plot
+
+        return plot(self, kind, ax, **choices)
+
+    def __repr__(self) -> str:
+        from mcverify.results.terminal.overview import as_text, overview
+
+        return as_text(overview(self))
+
+    def _repr_html_(self) -> str:
+        from mcverify.results.terminal.overview import as_html, overview
+
+        return as_html(overview(self))
+
+
+class Results(Mapping[str, Result], _Reportable):
+    """The results of a folder of studies, by name. Its tables stack theirs, with a `study` column."""
+
+    def __init__(self, results: dict[str, Result], path: Path | None) -> None:
+        self._results, self.path = results, path and path.absolute()
+
+    def __getitem__(self, name: str) -> Result:
+        return self._results[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._results)
+
+    def __len__(self) -> int:
+        return len(self._results)
+
+    def _stacked(self, attribute: str) -> pa.Table:
+        tables = [getattr(result, attribute) for result in self.values()]
+        named = [t.add_column(0, "study", pa.repeat(name, len(t))) for name, t in zip(self, tables, strict=True)]
+        return pa.concat_tables(named, promote_options="permissive")
+
+    summary = cached_property(lambda self: self._stacked("summary"))
+    outcomes = cached_property(lambda self: self._stacked("outcomes"))
+    cells = cached_property(lambda self: self._stacked("cells"))
+
+    def __repr__(self) -> str:
+        return "\n".join(map(repr, self.values()))
+
+    def _repr_html_(self) -> str:
+        return "\n".join(result._repr_html_() for result in self.values())
+
+
+def studies_of(results: Any) -> list[Result]:
+    return list(results.values()) if isinstance(results, Results) else [results]
+
+
+def load(path: str | Path) -> Any:
+    """Open a run's folder as a Result, or a folder of runs as Results. An unfinished run shows what it has."""
+    store = Store(Path(path))
+    if store.holds_a_run():
+        manifest = store.read_manifest()
+        if manifest.finished:
+            return Result(manifest, store.path, store.read_results())
+        state = store.read()
+        return Result(manifest, store.path, tabulate(state), state)
+    inside = sorted(store.path.iterdir()) if store.path.is_dir() else []
+    runs = {folder.name: load(folder) for folder in inside if Store(folder).holds_a_run()}
+    if not runs:
+        raise InputError(f"{path} holds no run" if store.path.exists() else f"{path} does not exist")
+    return Results(runs, store.path)

@@ -1,0 +1,227 @@
+"""Results as tables for a terminal or a notebook."""
+
+import io
+import itertools
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from rich import box
+from rich.console import Console, Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from mcverify.evidence.verdicts import VERDICTS
+from mcverify.util import formatting, spans
+
+if TYPE_CHECKING:
+    from mcverify.results.result import Result
+
+MAX_ROWS = 120
+_COLOURS = {"violated": "bold red", "undecided": "yellow", "matches": "green", "holds": "green"}
+
+
+def terminal() -> Console:
+    """Standard output. Into a pipe, lines are not wrapped."""
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width, console.soft_wrap = 1000, True
+    return console
+
+
+def _rendered(content: RenderableType) -> Console:
+    console = Console(file=io.StringIO(), record=True, width=160, color_system=None, force_jupyter=False)
+    console.print(content)
+    return console
+
+
+def as_text(content: RenderableType) -> str:
+    return "\n".join(line.rstrip() for line in _rendered(content).export_text().splitlines())
+
+
+def as_html(content: RenderableType) -> str:
+    return _rendered(content).export_html(inline_styles=True, code_format="<pre>{code}</pre>")
+
+
+def line(words: object, style: str = "") -> Text:
+    return Text(formatting.printable(words), style)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[Any]], numeric: Iterable[str] = ()) -> Table:
+    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    for name in header:
+        is_number = name in numeric
+        grid.add_column(line(name), justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
+    for row in rows:
+        grid.add_row(*(cell if isinstance(cell, Text) else line(cell) for cell in row))
+    return grid
+
+
+def parameter_names(result: "Result") -> list[str]:
+    names: list[str] = result.summary.column_names
+    return names[1 : names.index("claim")]
+
+
+def varying(result: "Result") -> list[str]:
+    """The parameters that tell the cells apart, without derived ones that only follow the others."""
+    columns = {name: list(map(repr, result.cells[name].to_pylist())) for name in parameter_names(result)}
+    study = result.manifest.study
+    given = [*study.get("grid", {}), *(name for cell in study.get("cells", []) for name in cell)]
+    chosen = [name for name in dict.fromkeys(given) if len(set(columns.get(name, ()))) > 1]
+    for name in columns:
+        distinct = [len(set(zip(*(columns[n] for n in names), strict=True))) for names in (chosen, [*chosen, name])]
+        if distinct[1] > max(distinct[0], 1):
+            chosen.append(name)
+    return chosen
+
+
+def telling(result: "Result") -> list[str]:
+    """The parameters that label a cell: those that vary, and those that a formula makes vary with them."""
+    names, formulas = varying(result), result.manifest.study.get("parameters", {})
+    derived = [name for name in formulas if len(set(map(repr, result.cells[name].to_pylist()))) > 1]
+    return list(dict.fromkeys(names + derived))
+
+
+def label(row: dict[str, Any], names: Iterable[str]) -> str:
+    return ", ".join(f"{name} = {formatting.setting(row[name])}" for name in names if row[name] is not None)
+
+
+def shared_settings(result: "Result") -> str:
+    first = result.cells.slice(0, 1).to_pylist()[0]
+    same = [n for n in parameter_names(result) if all(v == first[n] for v in result.cells[n].to_pylist())]
+    return label(first, same)
+
+
+def verdict_counts(summary: pa.Table) -> str:
+    counts = Counter(summary["verdict"].to_pylist())
+    return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if counts[verdict])
+
+
+def worst_first(summary: pa.Table) -> pa.Table:
+    """Violations first, and among them those that nobody expected."""
+    keys = pa.table({"rank": pc.index_in(summary["verdict"], pa.array(VERDICTS)), "fallacy": summary["fallacy"]})
+    return summary.take(pc.sort_indices(keys, [("rank", "ascending"), ("fallacy", "ascending")]))
+
+
+def replay_command(result: "Result", cell: str, replicate: int) -> str:
+    if result.path is None:
+        return f"mc.replay(result, cell={cell!r}, replicate={replicate})"
+    path = result.path
+    shown = path.relative_to(path.cwd()) if path.is_relative_to(path.cwd()) else path
+    return f"mcverify replay {shlex.quote(str(shown))} --cell {cell} --replicate {replicate}"
+
+
+def replicate_counts(result: "Result") -> str:
+    counts = result.cells["replicates"].to_pylist()
+    return " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
+
+
+def overview(result: "Result") -> RenderableType:
+    manifest, names = result.manifest, telling(result)
+    counts = result.cells["replicates"].to_pylist()
+    each = replicate_counts(result)
+    title = manifest.name if manifest.name == manifest.experiment else f"{manifest.name} ({manifest.experiment})"
+    parts: list[RenderableType] = [
+        line(f"{title}: {formatting.count(len(counts), 'cell')} × {each} replicates, seed {manifest.seed}", "bold"),
+        line(shared_settings(result), "dim"),
+    ]
+    if manifest.shard:
+        parts.append(line(f"Shard {manifest.shard[0]} of {manifest.shard[1]}: join them with `mcverify merge`."))
+    if not manifest.finished:
+        total = sum(spans.size(record.assigned) for record in result.state.records.values())
+        share = f"{sum(counts):,} of {total:,} replicates ({sum(counts) / max(total, 1):.0%})"
+        parts.append(line(f"Unfinished: {share}. Run the same command to resume.", "yellow"))
+    parts += _verdicts(result, names) if len(result.summary) else _outcomes(result, names)
+    return Group(*parts, *_failures(result), "")
+
+
+def _by_cell(rows: list[dict[str, Any]], names: list[str], header: list[str], cells: list[list[Any]]) -> RenderableType:
+    """Each cell's settings stand beside its one row, or on a line of their own above several."""
+    groups = [
+        list(group) for _, group in itertools.groupby(zip(rows, cells, strict=True), lambda pair: pair[0]["cell"])
+    ]
+    if not names:
+        return table(header, cells, _NUMERIC)
+    if len(groups) == len(rows):
+        return table(["settings", *header], ([label(row, names), *cell] for ((row, cell),) in groups), _NUMERIC)
+    parts: list[RenderableType] = []
+    for group in [[], *groups]:
+        part = table(header, (cell for _, cell in group), _NUMERIC)
+        part.show_header = not group
+        for position, column in enumerate(part.columns):
+            column.min_width = max(len(cell[position]) for cell in (header, *cells))
+        parts += [line(label(row, names), "cyan") for row, _ in group[:1]]
+        parts.append(Padding(part, (0, 0, 0, 2), expand=False))
+    return Group(*parts)
+
+
+_NUMERIC = ("claimed", "estimate (MCSE)", "mean (MCSE)", "bound", "tightness", "sd", "min", "median", "max")
+
+
+def _verdicts(result: "Result", names: list[str]) -> list[RenderableType]:
+    summary = result.summary
+    is_cut = len(summary) > MAX_ROWS
+    rows = (worst_first(summary).slice(0, MAX_ROWS // 3) if is_cut else summary).to_pylist()
+    notes: dict[str, int] = {}
+    cells = []
+    for row in rows:
+        note = row["note"]
+        if row["verdict"] == "violated" and not row["fallacy"] and row["witness"] is not None:
+            note = f"{note}; " * bool(note) + "witness: " + replay_command(result, row["cell"], row["witness"])
+        mark = f" [{notes.setdefault(note, len(notes) + 1)}]" if note else ""
+        cells.append(
+            [
+                row["claim"] + "*" * row["fallacy"],
+                line(row["verdict"], _COLOURS.get(row["verdict"], "dim")) + line(mark, "not bold dim"),
+                formatting.number(row["claimed"]) if row["kind"] == "mean" else formatting.level(row["claimed"]),
+                formatting.with_error(row["estimate"], row["mcse"]),
+                "" if row["kind"] == "mean" else formatting.number(row["bound"], 5),
+                formatting.number(row["tightness"], 3),
+            ]
+        )
+    header = ["claim", "verdict", "claimed", "estimate (MCSE)", "bound", "tightness"]
+    remarks = [f"[{mark}] {note}" for note, mark in notes.items()]
+    remarks += ["* a known fallacy"] * any(row["fallacy"] for row in rows)
+    remarks += [f"The {len(rows)} most pressing of {len(summary):,} rows; the summary table has all."] * is_cut
+    footer = f"{verdict_counts(summary)}, at these settings (delta = {result.manifest.delta:g})."
+    return [_by_cell(rows, names, header, cells), *(line(remark, "dim") for remark in remarks), line(footer)]
+
+
+def _outcomes(result: "Result", names: list[str]) -> list[RenderableType]:
+    rows = result.outcomes.slice(0, MAX_ROWS).to_pylist()
+    cells = [
+        [
+            r["outcome"],
+            formatting.with_error(r["mean"], r["mcse"]),
+            *(formatting.number(r[k]) for k in ("sd", "min", "q50", "max")),
+        ]
+        for r in rows
+    ]
+    more = [line(f"The first {MAX_ROWS} of {len(result.outcomes):,} rows.", "dim")] * (len(result.outcomes) > MAX_ROWS)
+    return [_by_cell(rows, names, ["outcome", "mean (MCSE)", "sd", "min", "median", "max"], cells), *more]
+
+
+def failure_counts(result: "Result") -> dict[str, int]:
+    """For each cell with failures, the most that any of its outcomes has."""
+    failed = result.outcomes.filter(pc.greater(result.outcomes["failed"], 0)).select(["cell", "failed"])
+    counts: dict[str, int] = {}
+    for row in failed.to_pylist():
+        counts[row["cell"]] = max(counts.get(row["cell"], 0), row["failed"])
+    return counts
+
+
+def _failures(result: "Result") -> list[RenderableType]:
+    counts = failure_counts(result)
+    if not counts:
+        return []
+    lines = [
+        f"{formatting.count(sum(counts.values()), 'replicate')} failed, in {formatting.count(len(counts), 'cell')}."
+    ]
+    raised = [(cell, found) for cell in counts if (found := result.state.records[cell].raised)]
+    for cell, (replicate, message) in raised[:3]:
+        lines += [f"Replicate {replicate} raised {message}", f"  {replay_command(result, cell, replicate)}"]
+    return [line(words, "yellow") for words in lines]

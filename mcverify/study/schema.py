@@ -1,0 +1,191 @@
+"""Study files: their keys, the grid of cells, and the user's own bounds."""
+
+import itertools
+import math
+import tomllib
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
+
+from mcverify.errors import InputError, brief
+from mcverify.model import claims
+from mcverify.model.parameters import plain, validated
+from mcverify.study.formulas import Formula, UndefinedError
+from mcverify.util.limits import MAX_CELLS, MAX_REPLICATES, MAX_STUDY_BYTES
+
+
+def _count(value: Any) -> Any:
+    """A count as people write it in text: 1e6, 1_000_000 or 1,000,000."""
+    if not isinstance(value, str):
+        return plain(value)
+    digits = value.replace("_", "")
+    if all(len(group) == 3 for group in digits.split(",")[1:]):
+        digits = digits.replace(",", "")
+    try:
+        return int(digits) if digits.isdecimal() else float(digits)
+    except ValueError:
+        return value
+
+
+Count = Annotated[int, BeforeValidator(_count), Field(ge=0, le=MAX_REPLICATES)]
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", defer_build=True)
+
+
+class Bound(_Strict):
+    """One [bounds.NAME] table."""
+
+    outcome: str
+    at_most: float | str | None = None
+    at_least: float | str | None = None
+    equals: float | str | None = None
+    level: float | str | None = None
+    exact: bool = False
+    always: bool = False
+    tolerance: float = 0.0
+    given: str | None = None
+    follows: str | None = None
+    statement: str = ""
+    fallacy: bool = False
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> "Bound":
+        if self.always and self.level is not None:
+            raise ValueError("give `level` or `always`, not both")
+        if self.equals is not None and (self.always or self.level is not None):
+            raise ValueError("`equals` is for a mean; for an exact probability, give `level` and exact = true")
+        if self.exact and self.level is None:
+            raise ValueError("`exact` needs a `level`; for an exact mean, give `equals`")
+        if self.tolerance and not self.always:
+            raise ValueError("`tolerance` needs always = true")
+        return self
+
+
+class FormulaClaim:
+    """Makes a bound's claim in each cell."""
+
+    def __init__(self, name: str, bound: Bound, outcomes: Mapping[str, Any]) -> None:
+        self.name, self.bound = name, bound
+        self.terms = bound.model_dump(include={"at_most", "at_least", "equals", "level"}, exclude_none=True)
+        self.formulas = {
+            key: Formula(text, f"[bounds.{name}] {key}")
+            for key, text in self.terms.items()
+            if isinstance(text, str) and (key == "level" or text not in outcomes)
+        }
+        self.arguments = set().union(*(formula.names for formula in self.formulas.values()))
+        self.statement = bound.statement or self._in_words()
+        self.defined_somewhere = False
+        self.last_failure = ""
+
+    def __call__(self, value_of: Callable[[str], Any], known: set[str]) -> claims.Claim:
+        terms, bound = dict(self.terms), self.bound
+        context = bound.model_dump(include={"given", "follows", "fallacy"})
+        context["statement"] = self.statement
+        for key, formula in self.formulas.items():
+            formula.require_names(known)
+            try:
+                terms[key] = formula.evaluate({name: value_of(name) for name in formula.names & known})
+            except UndefinedError as error:
+                terms[key], context["vacuous"] = math.nan, str(error)
+                self.last_failure = str(error)
+        self.defined_somewhere |= "vacuous" not in context
+        if bound.always:
+            return claims.always(bound.outcome, **terms, tolerance=bound.tolerance, **context)
+        if "level" in terms:
+            return claims.probability(bound.outcome, **terms, exact=bound.exact, **context)
+        return claims.mean(bound.outcome, **terms, **context)
+
+    def _in_words(self) -> str:
+        bound = self.bound
+        limits = [f" is {key.replace('_', ' ')} {text}" for key, text in self.terms.items() if key != "level"]
+        event = bound.outcome + ("".join(limits).replace("is equals", "equals") or " is true")
+        if bound.level is not None:
+            return f"With probability {'exactly' if bound.exact else 'at least'} {bound.level}, {event}."
+        return f"In every replicate, {event}." if bound.always else f"The mean of {event}."
+
+
+class Study(_Strict):
+    experiment: Any
+    description: str = ""
+    replicates: Annotated[Count, Field(ge=1)] | None = None
+    seed: Annotated[int, BeforeValidator(_count), Field(ge=0, lt=2**256)] = 1
+    claims: Names | None = None
+    outcomes: Names | None = None
+    keep: Count | Literal["all"] = 1000
+    delta: float = Field(0.001, ge=1e-100, lt=1)
+    parameters: dict[str, Any] = {}
+    grid: dict[str, Any] = {}
+    cells: list[dict[str, Any]] | None = Field(None, min_length=1)
+    bounds: dict[str, Bound] = {}
+
+    @field_validator("bounds", mode="before")
+    @classmethod
+    def _each_bound(cls, tables: Any) -> Any:
+        if not isinstance(tables, dict) or not all(isinstance(table, dict) for table in tables.values()):
+            raise ValueError("each bound is a table with a name, as in [bounds.my_guess]")
+        return {name: validated(Bound, table, f"[bounds.{name}] key") for name, table in tables.items()}
+
+    @field_validator("grid")
+    @classmethod
+    def _axes(cls, grid: dict[str, Any]) -> dict[str, Any]:
+        for name, values in grid.items():
+            if isinstance(values, str | dict) or not hasattr(values, "__len__") or len(values) == 0:
+                raise ValueError(f"{name} = {brief(values)} must be a list of one or more values")
+        return grid
+
+    @model_validator(mode="after")
+    def _cells_are_well_defined(self) -> "Study":
+        listed = {name for cell in self.cells or [] for name in cell}
+        for name in self.grid.keys() & (listed | self.parameters.keys()):
+            other = "[[cells]]" if name in listed else "[parameters]"
+            raise ValueError(f"{name} is set in both [grid] and {other}: keep one")
+        count = math.prod(map(len, self.grid.values())) * len(self.cells or [{}])
+        if count > MAX_CELLS:
+            raise ValueError(f"the grid has {count:,} cells, and the limit is {MAX_CELLS:,} cells")
+        return self
+
+    def settings(self) -> Iterator[dict[str, Any]]:
+        """Each cell's parameters as they were given. A listed cell overrides [parameters]."""
+        for cell in self.cells or [{}]:
+            for values in itertools.product(*self.grid.values()):
+                given = {**self.parameters, **cell, **dict(zip(self.grid, values, strict=True))}
+                yield {name: plain(value) for name, value in given.items()}
+
+
+def read_study(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_STUDY_BYTES:
+            raise InputError(f"{path} is larger than the limit for a study file, {MAX_STUDY_BYTES // 10**6} MB")
+        text = path.read_text(encoding="utf-8-sig")
+        return tomllib.loads(text)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        advice = '; use straight quotes (")' if set("“”‘’") & set(text) else ""
+        raise InputError(f"{path} is not valid TOML: {error}{advice}") from None
+
+
+def override(keys: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    """A study's keys with some replaced. A parameter that is given anew leaves its old place."""
+    tables = {key: changes[key] for key in ("parameters", "grid") if isinstance(changes.get(key), Mapping)}
+    moved = {name for table in tables.values() for name in table}
+
+    def without_moved(table: Any) -> Any:
+        return {name: v for name, v in table.items() if name not in moved} if isinstance(table, dict) else table
+
+    merged = {key: without_moved(value) if key in ("parameters", "grid") else value for key, value in keys.items()}
+    if isinstance(keys.get("cells"), list):
+        merged["cells"] = [without_moved(cell) for cell in keys["cells"]]
+    for key, value in changes.items():
+        is_table = key in ("parameters", "grid", "bounds") and isinstance(merged.get(key), dict)
+        merged[key] = {**merged[key], **value} if is_table and isinstance(value, Mapping) else value
+    return merged

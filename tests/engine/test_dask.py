@@ -1,0 +1,76 @@
+import os
+import signal
+import threading
+import time
+from pathlib import Path
+
+import pytest
+from helpers import assert_same_bits, invoke
+from models import uniforms
+
+import mcverify as mc
+
+distributed = pytest.importorskip("distributed")
+
+MODEL = """
+import mcverify as mc
+
+@mc.experiment
+def resampled(rng, table: mc.Table) -> float:
+    return table[rng.integers(len(table)), 0] + rng.normal()
+"""
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_a_cluster_gives_the_local_bits_and_resumes_a_local_run(client):
+    keys = {"grid": {"n": [20, 200]}, "claims": ["uniform_deviation", "decomposition"]}
+    mc.run("erm_finite", replicates=1234, out="run", **keys)
+    assert_same_bits(
+        mc.run("erm_finite", replicates=3e6, out="run", client=client, **keys),
+        mc.run("erm_finite", replicates=3e6, **keys),
+    )
+
+
+def test_a_users_code_and_data_reach_the_workers(client):
+    Path("model.py").write_text(MODEL)
+    Path("table.csv").write_text("x\n1\n5\n")
+    words = ["run", "model.py:resampled", "--set", "table=table.csv"]
+    assert (
+        invoke(*words, "--scheduler", client.scheduler.address, "--out", "far").exit_code
+        == invoke(*words, "--out", "near").exit_code
+        == 0
+    )
+    assert_same_bits(mc.load("far"), mc.load("near"))
+
+
+def test_a_killed_worker_loses_nothing(client):
+    keys = {"parameters": {"pause": 1e-3}, "replicates": 6000, "keep": "all"}
+    victim, before = next(iter(client.run(os.getpid).values())), set(client.nthreads())
+    threading.Timer(1.5, os.kill, (victim, signal.SIGKILL)).start()
+    assert_same_bits(mc.run(uniforms(), client=client, **keys), mc.run(uniforms(), threads=8, **keys))
+    while set(client.nthreads()) >= before:
+        time.sleep(0.1)
+    client.wait_for_workers(2)
+
+
+def test_a_worker_with_another_version_is_refused(client):
+    def pretend(version):
+        import mcverify.engine.backends.dask
+
+        mcverify.engine.backends.dask.__version__ = version
+
+    client.run(pretend, "0.0.1", workers=list(client.nthreads())[:1])
+    with pytest.raises(mc.InputError, match=r"has 0\.0\.1"):
+        mc.run("selection", client=client, out="run")
+    client.run(pretend, mc.__version__)
+    assert not Path("run").exists()
