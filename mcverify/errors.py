@@ -1,11 +1,15 @@
 """The errors that users see, and help with spelling."""
 
+import contextvars
 import difflib
 import reprlib
 import traceback
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+on_command_line = contextvars.ContextVar("on_command_line", default=False)
+_FLAGS = {"client": "scheduler"}  # where the flag is not the keyword
 
 
 class InputError(ValueError):
@@ -46,3 +50,11 @@ def describe_exception(error: BaseException, file: str, shown_as: str = "") -> s
     place = f" ({Path(shown_as or file).name}, line {frames[-1].lineno})" if frames else ""
     kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
     return f"{kind}{error}{place}"
+
+
+def option(keyword: str, value: object = None) -> str:
+    """An option as this user writes it: `until_decided=True` in Python, and `--until-decided` in a shell."""
+    if not on_command_line.get():
+        return keyword if value is None else f"{keyword}={value!r}"
+    flag = "--" + _FLAGS.get(keyword, keyword).replace("_", "-")
+    return flag if value is None or value is True else f"{flag} {value}"

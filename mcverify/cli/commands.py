@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 import mcverify as mc
-from mcverify.errors import InputError, RunError
+from mcverify.errors import InputError, RunError, on_command_line
 from mcverify.util.formatting import printable
 
 VIOLATED, BAD_INPUT, STOPPED, INTERRUPTED = 1, 2, 3, 130
@@ -43,6 +43,7 @@ Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on t
 def _reporting(is_resumable: bool = False) -> Iterator[None]:
     """Turn each way of stopping into one message and its exit status."""
     resume = f" What was done is saved. To resume:\n  {_resume_command()}" * is_resumable
+    token = on_command_line.set(True)
     try:
         yield
     except InputError as error:
@@ -54,6 +55,8 @@ def _reporting(is_resumable: bool = False) -> Iterator[None]:
     except KeyboardInterrupt:
         _say(f"Interrupted.{resume}")
         os._exit(INTERRUPTED)  # a thread that is inside a kernel or the compiler cannot be told to stop
+    finally:
+        on_command_line.reset(token)
 
 
 def _resume_command() -> str:
