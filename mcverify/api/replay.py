@@ -57,7 +57,8 @@ def replay(run: Any, cell: str | None = None, replicate: int = 0, *, experiment:
     model = _experiment(result, record, experiment)
     setting, wanted = _setting(result, record, model), tuple(name in record.ranges for name in model.outcomes)
     with single_threaded_blas():
-        simulation = model.simulation(Cell(setting.parameters, setting.key, result.manifest.seed, wanted))
+        ours = Cell(setting.parameters, setting.key, result.manifest.seed, wanted)
+        simulation = model.ready([ours], None)(ours)
         out = aligned_rows(len(wanted), 1)
         raised, data = simulation.fill(int(replicate), 1, out), simulation.data(int(replicate))
     outcomes = {name: float(out[row, 0]) for row, name in enumerate(model.outcomes) if wanted[row]}
@@ -80,14 +81,13 @@ def _experiment(result: Result, record: Record, given: Any) -> Experiment:
     if not source:
         raise InputError(f"{manifest.experiment} was not defined in a file: pass it, as mc.replay(..., experiment=...)")
     experiment = find_experiment(source, Path())[0]
-    digest = experiment.fingerprint().digest
+    digest = experiment.identity().digest
     is_same = (experiment.name, digest) == (manifest.experiment, manifest.fingerprint)
     if not is_same and result.path and is_upgraded(manifest, experiment):
         with single_threaded_blas():
             is_same = is_reproduced(Store(result.path), manifest, record, experiment)
     if not is_same:
         raise InputError(f"the code of {manifest.experiment} has changed since this run, so a replay would differ")
-    experiment.prepare(digest)
     return experiment
 
 

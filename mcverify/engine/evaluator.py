@@ -1,6 +1,7 @@
 """Carries one study from its plan to its result."""
 
 import contextlib
+import itertools
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -10,14 +11,15 @@ from typing import Any
 from mcverify.engine.backends.devices import worker_for
 from mcverify.engine.backends.local import Pool, ProcessPool, pack
 from mcverify.engine.progress import Progress
-from mcverify.engine.scheduler import Scheduler, missing_jobs
+from mcverify.engine.scheduler import Scheduler
 from mcverify.engine.spot_check import is_reproduced, is_upgraded
-from mcverify.engine.worker import Done
+from mcverify.engine.worker import Done, Job
 from mcverify.errors import InputError, RunError
 from mcverify.evidence.records import Manifest, Record, Run
 from mcverify.evidence.summary import tabulate
 from mcverify.evidence.verdicts import is_settled, judge
 from mcverify.model.experiment import Cell, Experiment
+from mcverify.model.layout import Layout
 from mcverify.results.result import Result
 from mcverify.storage import compatibility
 from mcverify.storage.folder import Store
@@ -26,6 +28,7 @@ from mcverify.study.cell_records import resolve
 from mcverify.study.plan import Plan
 from mcverify.util import spans
 from mcverify.util.limits import MAX_REPLICATES, checked_threads, memory_limit, require_memory
+from mcverify.util.spans import Spans
 
 _CHECKPOINT_SECONDS = 1.5
 _FIRST_LOOK = 128  # replicates; with `until_decided`, cells are judged here and at each doubling
@@ -89,11 +92,15 @@ class Execution:
     def run(self, progress: Progress) -> Result:
         with contextlib.closing(self._pool()) as pool:
             self._begin()
-            scheduler = Scheduler(pool, len(self.state.computed_outcomes()))
+            scheduler = Scheduler(pool)
             try:
                 for records in self._rounds():
                     covered = self.kept.covered()
-                    jobs = [job for record in records for job in missing_jobs(record, covered.get(record.id, ()))]
+                    jobs = [
+                        job
+                        for record in records
+                        for job in missing_jobs(record, covered.get(record.id, ()), self.cells[record.id], self.layout)
+                    ]
                     progress.expect(self.plan.name, sum(job.stop - job.start for job in jobs))
                     scheduler.run(jobs, lambda done: self._absorb(done, progress), self._tick)
             except BaseException:
@@ -132,17 +139,19 @@ class Execution:
         experiment, options, computed = self.plan.experiment, self.options, self.state.computed_outcomes()
         wanted = tuple(name in computed for name in experiment.outcomes)
         seed = self.plan.study.seed
-        cells = {cell: Cell(s.parameters, s.key, seed, wanted) for cell, s in self.plan.settings.items()}
+        self.layout = Layout(list(experiment.outcomes), {})
+        self.cells = {cell: Cell(s.parameters, s.key, seed, wanted) for cell, s in self.plan.settings.items()}
+        simulation = experiment.ready(list(self.cells.values()), None)
+        for cell in self.cells.values():
+            simulation.check(cell.parameters)
         affordable = max(1, int(memory_limit() / max(self.plan.memory, 1)))
         threads = 1 if options.device == "cuda" else min(options.threads, affordable)
-        worker = self.worker_class(
-            experiment.simulation, list(experiment.outcomes), cells, min(2 * threads, affordable)
-        )
+        worker = self.worker_class(simulation, min(2 * threads, affordable))
         if options.client is not None:
             from mcverify.engine.backends.dask import ClusterPool
 
             return ClusterPool(options.client, pack(worker, self.plan.fingerprint.local_modules))
-        if experiment.simulation.holds_gil and threads > 1:
+        if simulation.holds_gil and threads > 1:
             return ProcessPool(pack(worker, self.plan.fingerprint.local_modules), threads)
         return Pool(worker, threads)
 
@@ -166,7 +175,7 @@ class Execution:
             records, look = [record for record in records if record.id not in over], 2 * look
 
     def _absorb(self, done: Done, progress: Progress) -> None:
-        record = self.changed[done.job.cell] = self.records[done.job.cell]
+        record = self.changed[done.job.name] = self.records[done.job.name]
         record.absorb(done.tallies, done.seconds, done.raised)
         self.kept.add(record, done.rows)
         progress.advance(done.stop - done.job.start)
@@ -180,6 +189,22 @@ class Execution:
             self.store.log.write(self.changed.values())
             self.kept.flush()
         self.changed, self.last_checkpoint = {}, time.monotonic()
+
+
+def missing_jobs(record: Record, kept: Spans, cell: Cell, layout: Layout) -> list[Job]:
+    """The jobs that bring each of a cell's tallies, and its kept rows, up to what is assigned."""
+    keep = spans.difference(spans.intersection(record.assigned, spans.span(0, record.keep)), kept)
+    probes = record.probes
+    if not record.tallies:
+        return [Job(record.id, cell, layout, start, stop, probes, keep) for start, stop in record.assigned]
+    missing = {probe: spans.difference(record.assigned, record.tally(probe).covered) for probe in probes}
+    edges = sorted({edge for gaps in (keep, *missing.values()) for gap in gaps for edge in gap})
+    jobs = []
+    for piece in itertools.pairwise(edges):
+        needed = tuple(probe for probe in probes if spans.intersection(missing[probe], (piece,)))
+        if needed or spans.intersection(keep, (piece,)):
+            jobs.append(Job(record.id, cell, layout, *piece, needed, keep))
+    return jobs
 
 
 def _joined(store: Store, manifest: Manifest, experiment: Experiment) -> dict[str, Record]:

@@ -1,6 +1,5 @@
 """Cuts the work that is missing into chunks of a fraction of a second, and keeps a pool busy with them."""
 
-import itertools
 import math
 import queue
 from collections import deque
@@ -9,35 +8,16 @@ from typing import Any
 
 from mcverify.engine.backends.local import Pool
 from mcverify.engine.worker import Done, Job
-from mcverify.evidence.records import Record
 from mcverify.util import spans
-from mcverify.util.spans import Spans
 
 _FIRST_CHUNK = 1 << 16  # replicates, while a cell's speed is not known
 _KEPT_VALUES = 1 << 20  # in one chunk, which bounds memory when every row is kept
 _SMALLEST_SHARE = 0.02  # of the budget: less work than this is not worth dividing
 
 
-def missing_jobs(record: Record, kept: Spans) -> list[Job]:
-    """The jobs that bring each of a cell's tallies, and its kept rows, up to what is assigned."""
-    keep = spans.difference(spans.intersection(record.assigned, spans.span(0, record.keep)), kept)
-    probes = record.probes
-    if not record.tallies:
-        return [Job(record.id, start, stop, probes, keep) for start, stop in record.assigned]
-    missing = {probe: spans.difference(record.assigned, record.tally(probe).covered) for probe in probes}
-    edges = sorted({edge for gaps in (keep, *missing.values()) for gap in gaps for edge in gap})
-    jobs = []
-    for piece in itertools.pairwise(edges):
-        needed = tuple(probe for probe in probes if spans.intersection(missing[probe], (piece,)))
-        if needed or spans.intersection(keep, (piece,)):
-            jobs.append(Job(record.id, *piece, needed, keep))
-    return jobs
-
-
 class Scheduler:
-    def __init__(self, pool: Pool, columns: int) -> None:
+    def __init__(self, pool: Pool) -> None:
         self.pool = pool
-        self.kept_rows = max(1, _KEPT_VALUES // columns)
         self.pending: deque[Job] = deque()
         self.speeds: dict[str, float] = {}  # each cell's replicates a second
         self.typical_seconds = math.inf  # of a cell's first job
@@ -65,9 +45,9 @@ class Scheduler:
         self.pending.extendleft(d.job._replace(start=d.stop) for d in reversed(results) if d.stop < d.job.stop)
         for done in results:
             if done.stop > done.job.start:
-                if done.job.cell not in self.speeds:
+                if done.job.name not in self.speeds:
                     self.typical_seconds = done.seconds
-                self.speeds[done.job.cell] = (done.stop - done.job.start) / max(done.seconds, 1e-9)
+                self.speeds[done.job.name] = (done.stop - done.job.start) / max(done.seconds, 1e-9)
                 absorb(done)
 
     def _next_chunk(self) -> list[Job]:
@@ -78,7 +58,7 @@ class Scheduler:
             job = self.pending.popleft()
             stop = self._cut(job)
             chunk.append(job._replace(stop=stop))
-            speed = self.speeds.get(job.cell)
+            speed = self.speeds.get(job.name)
             seconds += (stop - job.start) / speed if speed else self.typical_seconds
             if stop < job.stop:
                 self.pending.appendleft(job._replace(start=stop))
@@ -86,13 +66,14 @@ class Scheduler:
         return chunk
 
     def _cut(self, job: Job) -> int:
-        left, speed = job.stop - job.start, self.speeds.get(job.cell)
+        left, speed = job.stop - job.start, self.speeds.get(job.name)
         affordable = speed * self.pool.budget if speed else _FIRST_CHUNK
         size = min(left, affordable)
         if len(self.pending) < self.pool.workers:  # the last jobs are shared, so that no worker waits
             size = min(size, max(left / self.pool.workers, affordable * _SMALLEST_SHARE if speed else 1))
-        if spans.end(job.keep) - job.start > self.kept_rows:
-            size = min(size, self.kept_rows)
+        kept_rows = max(1, _KEPT_VALUES // job.layout.size)
+        if spans.end(job.keep) - job.start > kept_rows:
+            size = min(size, kept_rows)
         count = max(1, math.ceil(size))
         if count >= left:
             return job.stop

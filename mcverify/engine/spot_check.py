@@ -8,6 +8,7 @@ from mcverify.engine.worker import Job, Worker
 from mcverify.evidence.records import Manifest, Record
 from mcverify.kernels.reduce.moments import SIZE, START
 from mcverify.model.experiment import Cell, Experiment
+from mcverify.model.layout import Layout
 from mcverify.model.parameters import validated
 from mcverify.storage.compatibility import version_changes
 from mcverify.storage.folder import Store
@@ -39,7 +40,7 @@ def is_reproduced(store: Store, manifest: Manifest, record: Record, experiment: 
     setting = stored_setting(store, manifest, record, experiment)
     wanted = tuple(name in record.ranges for name in experiment.outcomes)
     cell = Cell(setting.parameters, setting.key, manifest.seed, wanted)
-    worker = Worker(experiment.simulation, list(experiment.outcomes), {record.id: cell}, 1)
+    worker = Worker(experiment.simulation, 1)
     stretches: dict[tuple[int, int], dict[str, np.ndarray]] = {}
     for outcome in record.ranges:
         left = _SAMPLE
@@ -49,7 +50,9 @@ def is_reproduced(store: Store, manifest: Manifest, record: Record, experiment: 
             left -= node[SIZE]
     for (start, stop), nodes in stretches.items():
         probes = tuple(map(record.series, nodes))
-        (done,) = worker.run([Job(record.id, start, stop, probes, ())], math.inf)
+        (done,) = worker.run(
+            [Job(record.id, cell, Layout(list(experiment.outcomes), {}), start, stop, probes, ())], math.inf
+        )
         found = [done.tallies[probe].nodes[0] for probe in probes]
         if not np.allclose(found, list(nodes.values()), rtol=1e-7, atol=1e-12, equal_nan=True):
             return False

@@ -15,6 +15,7 @@ from mcverify.evidence.records import KeptBlock
 from mcverify.evidence.tallies import Accumulator, Probe, Tally
 from mcverify.kernels.numerics.scratch import aligned_rows
 from mcverify.model.experiment import Cell, Raised, Simulation
+from mcverify.model.layout import Layout
 from mcverify.util import spans
 from mcverify.util.spans import Spans
 
@@ -22,7 +23,9 @@ _BLOCK_SECONDS = 0.03
 
 
 class Job(NamedTuple):
-    cell: str
+    name: str  # jobs of one name have the same cell and layout
+    cell: Cell
+    layout: Layout
     start: int
     stop: int
     probes: tuple[Probe, ...]
@@ -60,18 +63,18 @@ def single_threaded_blas() -> Any:
 
 
 class Worker:
-    """Holds a study's cells, and the set-up of those that are being worked on."""
+    """Holds the set-up of the cells that are being worked on."""
 
     chunk_seconds = 0.1
 
-    def __init__(self, simulation: type[Simulation], outcomes: list[str], cells: dict[str, Cell], slots: int) -> None:
-        self.simulation, self.outcomes, self.cells, self.slots = simulation, outcomes, cells, slots
+    def __init__(self, simulation: type[Simulation], slots: int) -> None:
+        self.simulation, self.slots = simulation, slots
         self._ready: OrderedDict[str, Simulation] = OrderedDict()
         self._steps: dict[str, int] = {}  # the size of block that suits each cell
         self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.simulation, self.outcomes, self.cells, self.slots)
+        return type(self), (self.simulation, self.slots)
 
     def run(self, jobs: list[Job], budget: float) -> list[Done]:
         """Work through the jobs for about `budget` seconds. No result depends on where that stops."""
@@ -81,28 +84,29 @@ class Worker:
             results.append(Done(job, job.start, {}, [], 0.0, None) if is_late else self._run(job, deadline))
         return results
 
-    def _set_up(self, cell: str) -> Simulation:
+    def _set_up(self, job: Job) -> Simulation:
+        cell = job.name
         with self._lock:
             if cell not in self._ready:
                 if len(self._ready) >= self.slots:
                     self._ready.popitem(last=False)
-                self._ready[cell] = self.simulation(self.cells[cell])
+                self._ready[cell] = self.simulation(job.cell)
             self._ready.move_to_end(cell)
             return self._ready[cell]
 
     def blocks(self, simulation: Simulation, job: Job) -> Blocks:
         wanted = np.flatnonzero(simulation.cell.wanted)
         capacity = min(job.stop - job.start, 1 << 15 if len(wanted) <= 4 else 1 << 13)  # stays in cache
-        columns = aligned_rows(len(self.outcomes), capacity)
-        accumulator = Accumulator(job.probes, self.outcomes)
+        columns = aligned_rows(job.layout.size, capacity)
+        accumulator = Accumulator(job.probes, job.layout)
         return Blocks(
             simulation.fill, columns, capacity, simulation.grain, accumulator, lambda a, b: columns[wanted, a:b]
         )
 
     def _run(self, job: Job, deadline: float) -> Done:
         began = now = time.perf_counter()
-        blocks = self.blocks(self._set_up(job.cell), job)
-        at, step, rows, raised = job.start, self._steps.get(job.cell, blocks.grain), [], None
+        blocks = self.blocks(self._set_up(job), job)
+        at, step, rows, raised = job.start, self._steps.get(job.name, blocks.grain), [], None
         while at < job.stop and (at == job.start or now < deadline):
             count = min(job.stop - at, step - at % step, blocks.capacity)
             raised_here = blocks.fill(at, count, blocks.columns)
@@ -114,6 +118,6 @@ class Worker:
             at, before, now = at + count, now, time.perf_counter()
             affordable = min(int(count * _BLOCK_SECONDS / max(now - before, 1e-9)), 32 * step, 1 << 30)
             if affordable > step or now - before > _BLOCK_SECONDS:
-                step = self._steps[job.cell] = max(blocks.grain, 1 << max(affordable.bit_length() - 1, 0))
+                step = self._steps[job.name] = max(blocks.grain, 1 << max(affordable.bit_length() - 1, 0))
         tallies = blocks.accumulator.collect(spans.span(job.start, at))
         return Done(job, at, tallies, rows, time.perf_counter() - began, raised)

@@ -10,6 +10,7 @@ import numpy as np
 
 from mcverify.kernels.reduce import counting, moments, sketch
 from mcverify.model.claims import Claim
+from mcverify.model.layout import Layout
 from mcverify.util import spans
 from mcverify.util.spans import Spans
 
@@ -131,8 +132,8 @@ def _layout(
 class Accumulator:
     """Tallies consecutive blocks of one cell."""
 
-    def __init__(self, probes: Sequence[Probe], outcomes: Sequence[str]) -> None:
-        self.probes, self.series, self.events, self.limits = _layout(tuple(probes), tuple(outcomes))
+    def __init__(self, probes: Sequence[Probe], layout: Layout) -> None:
+        self.probes, self.series, self.events, self.limits = _layout(tuple(probes), tuple(layout._starts))
         series, events = self.series, self.events
         self.series_states = counting.EMPTY_SERIES[None].repeat(len(series), 0)
         self.event_states = counting.EMPTY_EVENT[None].repeat(len(events), 0)

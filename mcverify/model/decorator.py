@@ -2,7 +2,7 @@
 
 import inspect
 import typing
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, overload
 
 import numpy as np
@@ -10,9 +10,9 @@ import pydantic
 
 from mcverify.errors import InputError
 from mcverify.kernels.random.rng import METHODS
-from mcverify.model.experiment import Experiment, Outcome
+from mcverify.model.experiment import Cell, Experiment, Outcome, Simulation
 from mcverify.model.functions.simulations import CompiledSimulation, PythonSimulation
-from mcverify.model.identity import Fingerprint, fingerprint, names_in
+from mcverify.model.identity import Identity, fingerprint, names_in
 from mcverify.model.parameters import Parameters, arguments_of, field_for
 
 Replicate = Callable[..., Any]
@@ -36,13 +36,14 @@ class FunctionExperiment(Experiment):
         """The function itself, in plain Python: try it with numpy.random.default_rng()."""
         return self.function(rng, *arguments, **keywords)
 
-    def fingerprint(self) -> Fingerprint:
+    def identity(self) -> Identity:
         draws = "numpy" if self.simulation.holds_gil else METHODS
         return fingerprint([self.function, list(self.outcomes), draws], self.function.__module__)
 
-    def prepare(self, digest: str) -> None:
+    def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
         if issubclass(self.simulation, CompiledSimulation):
-            self.simulation.forget_unless(digest)
+            self.simulation.forget_unless(self.identity().digest)
+        return self.simulation
 
 
 @overload

@@ -2,15 +2,15 @@
 
 import inspect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 
 from mcverify.errors import InputError
 from mcverify.model.claims import Claim
-from mcverify.model.identity import Fingerprint, fingerprint
+from mcverify.model.identity import Identity, fingerprint
 from mcverify.model.parameters import Parameters, arguments_of
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -20,13 +20,15 @@ Raised = tuple[int, str]  # a replicate, and the message of its exception
 
 @dataclass(frozen=True)
 class Outcome:
-    """One number that a replicate yields."""
+    """One number, or one array of numbers, that a replicate yields."""
 
     description: str = ""
     range: Range = (-math.inf, math.inf)
     costly: bool = False  # computed only when asked for
     given: str | None = None  # an outcome that is 0 in the replicates where this one is not defined
     featured: bool = False  # the report draws its histogram, with that of any PREFIX_name beside it
+    axis: str = ""  # for an array, what its positions stand for
+    label: str = ""  # for figures and LaTeX; it may hold mathematics between dollar signs
 
 
 class Cell(NamedTuple):
@@ -35,7 +37,7 @@ class Cell(NamedTuple):
     parameters: Any
     key: np.uint64  # of this cell's random streams
     seed: int  # the study's, for what cells share: see `stream_key`
-    wanted: tuple[bool, ...]  # for each of the experiment's outcomes, whether it is needed
+    wanted: tuple[bool, ...]  # for each row of the block, whether it is needed
 
 
 class Simulation:
@@ -44,6 +46,11 @@ class Simulation:
     grain = 1  # the fewest replicates that are worth a call to `fill`
     generator_name = "Philox4x32-10"  # for the report
     holds_gil = False  # if so, blocks go to processes and not to threads
+    mode = "block"  # how the code runs. It is stored, and a run resumes in it
+    row_order: tuple[str, ...] = ()  # the outcomes in the order that `fill` writes them; by default, as declared
+    # Parameters that change no draw, each with the only outcomes that read it. Cells that differ in nothing else
+    # share one simulation, unless they need one of those outcomes.
+    read_only_for: ClassVar[Mapping[str, tuple[str, ...]]] = {}
 
     def __init__(self, cell: Cell) -> None:
         self.cell = cell
@@ -52,6 +59,7 @@ class Simulation:
     def fill(self, first: int, count: int, out: np.ndarray) -> Raised | None:
         """Write replicates first, first + 1, ... into out[row, :count], a row for each wanted outcome.
 
+        An outcome that is an array has consecutive rows, one for each position.
         A value must depend on the cell and the replicate's index alone. NaN marks a failure.
         Returns the first replicate that raised an exception, if any did.
         """
@@ -77,6 +85,11 @@ class Simulation:
     @staticmethod
     def ranges(parameters: Any) -> dict[str, Range]:
         """The outcomes whose range in this cell is not the one that they declare."""
+        return {}
+
+    @classmethod
+    def lengths(cls, parameters: Any) -> dict[str, int]:
+        """The length in this cell of each outcome that is an array."""
         return {}
 
     @classmethod
@@ -149,13 +162,17 @@ class Experiment:
                 found[name] = argument
         return found
 
-    def fingerprint(self) -> Fingerprint:
+    def identity(self) -> Identity:
         """Of the code and data that make the numbers. Claims are not part of it."""
         costly = [rule.function for rule in self.constants.values() if rule.costly]
         return fingerprint([self.simulation, self.parameters, costly, list(self.outcomes)], self.simulation.__module__)
 
-    def prepare(self, digest: str) -> None:
-        """Called before each run or replay, with the digest of the code as it then is."""
+    def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
+        """Check and compile the code as it now is, before anything is written. Returns the class that runs it.
+
+        `mode` is that of the stored run which is being resumed or replayed, if there is one.
+        """
+        return self.simulation
 
     def __repr__(self) -> str:
         return f"<experiment {self.name}: outcomes {', '.join(self.outcomes)}; claims {', '.join(self.claims)}>"

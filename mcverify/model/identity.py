@@ -20,16 +20,17 @@ _COMPILER = "mcverify.kernels.compiler.jit"  # not followed: it reads its own pa
 _WRAPPED = ("py_func", "_defn", "__func__", "fget", "__wrapped__")  # Numba, Python
 
 
-class Fingerprint(NamedTuple):
+class Identity(NamedTuple):
     digest: str
+    revisions: dict[str, int]
     local_modules: frozenset[str]  # the user's own, which a remote worker cannot import
 
 
-def fingerprint(subject: Any, home: str | None) -> Fingerprint:
+def fingerprint(subject: Any, home: str | None) -> Identity:
     """`home` is the module that defines the subject: its package is followed even if it is installed."""
     walk = _Walk((home or "__main__").partition(".")[0])
     walk.visit(subject)
-    return Fingerprint(walk.hash.hexdigest()[:32], frozenset(walk.local_modules))
+    return Identity(walk.hash.hexdigest()[:32], {}, frozenset(walk.local_modules))
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from mcverify.errors import InputError, brief, unknown
 from mcverify.evidence.summary import FIXED_COLUMNS
 from mcverify.inputs.tables import Table
 from mcverify.model.experiment import Experiment
-from mcverify.model.identity import Fingerprint
+from mcverify.model.identity import Identity
 from mcverify.model.parameters import (
     NoDraws,
     Parameters,
@@ -41,7 +41,7 @@ class Plan:
     name: str
     study: Study
     experiment: Experiment
-    fingerprint: Fingerprint
+    fingerprint: Identity
     reference: str
     model: type[Parameters]  # the experiment's parameters, and those that only claims and formulas read
     claims: list[str]
@@ -71,8 +71,7 @@ class Plan:
 def make_plan(source: Source) -> Plan:
     study = validated(Study, source.keys, "key")
     experiment, reference = find_experiment(study.experiment, source.folder)
-    fingerprint = experiment.fingerprint()
-    experiment.prepare(fingerprint.digest)
+    fingerprint = experiment.identity()
     bounds = {name: FormulaClaim(name, bound, experiment.outcomes) for name, bound in study.bounds.items()}
     given = list(study.settings())
     model = _model(experiment, bounds, given)
@@ -179,7 +178,6 @@ def _add_cells(plan: Plan, given: list[dict[str, Any]]) -> None:
         if (memory := simulation.memory(parameters)) > plan.memory:
             require_memory(memory, f"the cell with {describe(values) or 'the defaults'}")
             plan.memory = memory
-        simulation.check(parameters)
         name, key = identify(plan.experiment, parameters, plan.study.seed)
         plan.settings.setdefault(name, Setting(parameters, key))
         plan.cell_of.append(name)

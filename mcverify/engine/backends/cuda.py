@@ -13,6 +13,7 @@ from mcverify.kernels.cuda.launch import affordable_lanes
 from mcverify.kernels.cuda.sketch import DeviceSketch
 from mcverify.kernels.reduce import counting, moments, sketch
 from mcverify.model.experiment import Simulation
+from mcverify.model.layout import Layout
 from mcverify.util.spans import Spans
 
 _MOST_REPLICATES = 1 << 26
@@ -39,19 +40,19 @@ class GpuWorker(Worker):
         size = min(_MOST_REPLICATES, 1 << max(8, (job.stop - job.start - 1).bit_length()))
         if size > self.size_asked:
             self.columns, self.size_asked = None, size
-            self.columns = cuda.device_array((len(self.outcomes), affordable_lanes(8 * len(self.outcomes), size)))
+            self.columns = cuda.device_array((job.layout.size, affordable_lanes(8 * job.layout.size, size)))
         columns = self.columns
 
         def fetch(start: int, stop: int) -> np.ndarray:
             return np.array([columns[int(row), start:stop].copy_to_host() for row in wanted])
 
-        accumulator = GpuAccumulator(job.probes, self.outcomes, self.sketches)
+        accumulator = GpuAccumulator(job.probes, job.layout, self.sketches)
         return Blocks(self.current[1], columns, columns.shape[1], 1 << 18, accumulator, fetch)
 
 
 class GpuAccumulator(Accumulator):
-    def __init__(self, probes: Any, outcomes: list[str], sketches: list[Any]) -> None:
-        super().__init__(probes, outcomes)
+    def __init__(self, probes: Any, layout: Layout, sketches: list[Any]) -> None:
+        super().__init__(probes, layout)
         self.sketches = sketches
         sketches += [DeviceSketch() for _ in range(len(self.series) - len(sketches))]
         self.partial_events = cuda.to_device(self.event_states[:, None].repeat(gpu_events.BLOCKS, 1))
