@@ -1,0 +1,35 @@
+"""Finds the stub that compiled code should call in place of a NumPy or SciPy object."""
+
+import functools
+import sys
+from typing import Any
+
+from mcverify.kernels.library.emitting.stubs import STUBS, Stub
+
+_MODULES = ("builtins", "operator", "numpy", "scipy.linalg", "scipy.special", "scipy.stats")
+_OPERATORS = {"@": "operator.matmul"}
+
+
+@functools.cache
+def _stubs_of(module: str) -> dict[Any, Stub]:
+    return {stub.original: stub for name, stub in STUBS.items() if name.startswith(f"{module}.")}
+
+
+def replacement_for(original: object) -> Stub | None:
+    """The stub for a function, a bound method such as `stats.norm.sf`, or `np.r_`."""
+    try:
+        hash(original)
+    except TypeError:
+        return None
+    # An object cannot come from a module that nobody has imported, and scipy.stats is slow to import.
+    tables = (_stubs_of(module) for module in _MODULES if module in sys.modules)
+    return next((table[original] for table in tables if original in table), None)
+
+
+def method_replacement(name: str) -> Stub | None:
+    """The stub for `receiver.name(...)`, which takes the receiver first. Any that is not an array keeps its own."""
+    return STUBS.get(f".{name}")
+
+
+def operator_replacement(symbol: str) -> Stub | None:
+    return STUBS.get(_OPERATORS.get(symbol, ""))

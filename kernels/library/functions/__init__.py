@@ -1,0 +1,1 @@
+"""Our version of each NumPy and SciPy function: it checks and shapes its arguments, and calls the native loops."""
