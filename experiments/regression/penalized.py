@@ -63,9 +63,16 @@ class Penalized(mc.Simulation):
         p = cell.parameters
         ratios = np.geomspace(1.0, p.lam_min_ratio, p.lambdas)
         self.model = kernel.Model(
-            p.population(), p.n, p.n_test, p.folds or 1, p.penalty == "ridge", ratios, p.steps or 0,
-            p.factor(), p.light_tail_term(),
-        )  # fmt: skip
+            population=p.population(),
+            n=p.n,
+            n_test=p.n_test,
+            folds=p.folds or 1,
+            is_ridge=p.penalty == "ridge",
+            ratios=ratios,
+            steps=p.steps or 0,
+            factor=p.factor(),
+            light=p.light_tail_term(),
+        )
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
         sample, test = self.cell.parameters.room()

@@ -8,7 +8,7 @@ import contextlib
 import functools
 import hashlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +17,13 @@ from numba.core.caching import FunctionCache, IndexDataCacheFile
 
 _PACKAGE = "mcverify.kernels"
 _ROOT = Path(__file__).parent.parent
+_MODIFIED = {path: path.stat().st_mtime_ns for path in _ROOT.rglob("*.py")}
+_LONGEST_WAIT = 60.0  # seconds, for another process that may have been suspended
 # Parsing every module in full would add a tenth of a second to each start. A test compares the two readings.
 _IMPORT = re.compile(r"^\s*from (mcverify\.kernels[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
 
 
+@functools.cache
 def _file_of(module: str) -> Path:
     return _ROOT.joinpath(*module.removeprefix(_PACKAGE).split(".")).with_suffix(".py")
 
@@ -40,14 +43,25 @@ def imported_by(module: str) -> frozenset[str]:
 
 
 @functools.cache
-def digest_of(module: str) -> str:
-    """A hash of a kernel module's source, and of all that it depends on."""
+def _reached_from(module: str) -> list[str]:
     reached, pending = set(), [module]
     while pending:
         current = pending.pop()
         reached.add(current)
         pending += imported_by(current) - reached
-    return hashlib.sha256("".join(map(_source, sorted(reached))).encode()).hexdigest()[:12]
+    return sorted(reached)
+
+
+@functools.cache
+def digest_of(module: str) -> str:
+    """A hash of a kernel module's source, and of all that it depends on."""
+    return hashlib.sha256("".join(map(_source, _reached_from(module))).encode()).hexdigest()[:12]
+
+
+@functools.cache
+def _is_as_at_the_start(module: str) -> bool:
+    """If not, a file may differ from the code that was imported from it."""
+    return all(path.stat().st_mtime_ns == _MODIFIED.get(path) for path in map(_file_of, _reached_from(module)))
 
 
 @functools.cache
@@ -59,7 +73,7 @@ def digest_of_all() -> str:
 def _remove_old_entries(folder: str, module: str) -> None:
     """Those of this module's earlier sources, and those of modules beside it that no longer exist."""
     package, _, own_name = module.rpartition(".")
-    for path in Path(folder).glob("*.nb[ic]"):
+    for path in Path(folder).glob("*.nb[icl]"):  # indexes, code and locks
         name, digest, *_ = path.name.split(".")
         is_outdated = name == own_name and digest != digest_of(module)
         if is_outdated or not _file_of(f"{package}.{name}").is_file():
@@ -73,12 +87,28 @@ class KernelCache(FunctionCache):
         super().__init__(function)
         self._module = function.__module__
         self._digest = digest_of(self._module)  # read now, so that it describes the code that was imported
+        if not _is_as_at_the_start(self._module):
+            raise RuntimeError(f"{self._module}, or a module that it imports, was edited while this process ran")
 
-    def _select_file(self, signature: Any, codegen: Any) -> None:
+    def _select_file(self, signature: Any, codegen: Any) -> Path:
+        """Returns its index's path."""
         variant = repr((self._impl.filename_base, signature, codegen.magic_tuple(), numba.__version__))
         stamp = hashlib.sha256(variant.encode()).hexdigest()[:16]
         name = ".".join([self._module.rpartition(".")[2], self._digest, self._py_func.__name__, stamp])
         self._cache_file = IndexDataCacheFile(self._cache_path, name, stamp)
+        return Path(self._cache_path, f"{name}.nbi")
+
+    @contextlib.contextmanager
+    def turn_to_compile(self, signature: Any, codegen: Any) -> Iterator[None]:
+        """Waits for any other process that is compiling this entry, so that its work is not done again."""
+        index = self._select_file(signature, codegen)
+        with contextlib.ExitStack() as held:
+            if not index.exists():
+                import filelock  # slow to import, and a warm start needs none
+
+                with contextlib.suppress(OSError, NotImplementedError):  # the lock only saves time
+                    held.enter_context(filelock.FileLock(index.with_suffix(".nbl"), timeout=_LONGEST_WAIT))
+            yield
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         self._select_file(sig, target_context.codegen())

@@ -2,16 +2,18 @@
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core.compiler import Compiler
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
 from mcverify.kernels.compiler.cache import KernelCache
+from mcverify.kernels.compiler.linking import HelperCompiler, call_by_name
 from mcverify.kernels.compiler.wide_loops import WideLoops
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -25,7 +27,7 @@ _COMMON: dict[str, Any] = {
 }  # fmt: skip
 
 
-class _Kernel(CPUDispatcher):
+class _Compiled(CPUDispatcher):
     def get_call_template(self, arguments: Any, keywords: Any) -> Any:
         # Numba would compile the function afresh for each constant integer that a caller passes.
         return super().get_call_template(tuple(map(numba.types.unliteral, arguments)), keywords)
@@ -33,8 +35,27 @@ class _Kernel(CPUDispatcher):
     def __reduce__(self) -> str:
         return str(self.__name__)  # a worker imports it, with its cache, and does not compile a copy
 
+    def add_overload(self, compiled: Any) -> None:
+        if not self.targetoptions["_nrt"] and _holds_an_array(compiled.signature.return_type):
+            raise TypeError(f"{self.__name__} counts no references, so its caller would free the array that it returns")
+        super().add_overload(compiled)
 
-class _Helper(_Kernel):
+
+class _Kernel(_Compiled):
+    @global_compiler_lock
+    def compile(self, signature: Any) -> Any:
+        if signature in self.overloads or not isinstance(self._cache, KernelCache):
+            return super().compile(signature)
+        with self._cache.turn_to_compile(signature, self.targetctx.codegen()):
+            return super().compile(signature)
+
+    def add_overload(self, compiled: Any) -> None:
+        super().add_overload(compiled)
+        if getattr(sys.modules[self.__module__], self.__name__, None) is self:  # so that another process finds it
+            call_by_name(self, compiled)
+
+
+class _Helper(_Compiled):
     """Has no entry from Python until one is wanted: making them would double the time to compile."""
 
     @functools.cached_property
@@ -44,26 +65,24 @@ class _Helper(_Kernel):
     def __call__(self, *arguments: Any) -> Any:
         return self._entry(*arguments)
 
-    def add_overload(self, compiled: Any) -> None:
-        if not self.targetoptions["_nrt"] and _holds_an_array(compiled.signature.return_type):
-            raise TypeError(f"{self.__name__} counts no references, so its caller would free the array that it returns")
-        super().add_overload(compiled)
-
 
 def _holds_an_array(kind: Any) -> bool:
     return isinstance(kind, numba.types.Array) or any(map(_holds_an_array, getattr(kind, "types", ())))
 
 
-def _helper(function: Function, pipeline: Any = Compiler, **options: Any) -> Function:
+def _helper(function: Function, pipeline: type = HelperCompiler, **options: Any) -> Function:
     # Without the runtime there is no reference counting, so slicing an array in a hot loop is free.
     options = _COMMON | {"_nrt": False, "no_cpython_wrapper": True} | options
     return cast(Function, _Helper(function, targetoptions=options, pipeline_class=pipeline))
 
 
 def kernel(function: Function, **options: Any) -> Function:
-    """Compile an entry point: it may allocate, releases the GIL, and is cached on disk."""
+    """Compile an entry point: it may allocate, releases the GIL, and is cached on disk.
+
+    Compiled code calls it and takes no copy, so it adds nothing to the time that its callers take to compile.
+    """
     dispatcher = _Kernel(function, targetoptions=_COMMON | {"nogil": True, "_nrt": True} | options)
-    with contextlib.suppress(RuntimeError):  # raised when no cache folder is writable
+    with contextlib.suppress(RuntimeError):  # no cache folder is writable, or the sources are being edited
         dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
 
@@ -96,13 +115,18 @@ def routine(function: Function) -> Function:
     return _helper(function)
 
 
+def shared_routine(function: Function) -> Function:
+    """A routine that is large, or has many callers: like a kernel it is cached on disk, and called without a copy."""
+    return kernel(function, _nrt=False)
+
+
 def inline(function: Function) -> Function:
     """A routine that is pasted into its caller, so that the caller's loop vectorises."""
     return _helper(function, forceinline=True)
 
 
 def by_device(kind: Callable[..., Any], on_cpu: Function, on_gpu: Callable[..., Any]) -> Function:
-    """A routine with two bodies that give the same values. A run's fingerprint covers only the GPU's."""
+    """A routine with two bodies that give the same values."""
     both: Any = kind(on_cpu)
     both.py_func = on_gpu  # which numba-cuda compiles
     return cast(Function, both)

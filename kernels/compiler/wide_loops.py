@@ -8,10 +8,12 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import ir as numba_ir
-from numba.core.compiler import CompilerBase, DefaultPassBuilder
+from numba.core.compiler import DefaultPassBuilder
 from numba.core.compiler_machinery import register_pass
 from numba.core.lowering import Lower
 from numba.core.typed_passes import NativeLowering
+
+from mcverify.kernels.compiler.linking import HelperCompiler
 
 _INTERLEAVE = 4
 
@@ -38,7 +40,7 @@ class _HintingLowering(NativeLowering):
     lowering_class = _HintingLower
 
 
-class WideLoops(CompilerBase):
+class WideLoops(HelperCompiler):
     def define_pipelines(self) -> list[Any]:
         manager = DefaultPassBuilder.define_nopython_pipeline(self.state)
         manager.passes = [(_HintingLowering if step is NativeLowering else step, name) for step, name in manager.passes]

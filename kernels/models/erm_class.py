@@ -22,6 +22,9 @@ from mcverify.kernels.reduce.sketch import rank_of, value_at
 
 RULES = ("threshold", "interval", "stump", "memoriser")
 THRESHOLD, INTERVAL, STUMP, MEMORISER = range(4)
+ROWS = (
+    "deviation", "excess_risk", "optimism", "winner", "chosen_deviation", "decomposition_bound", "train_error", "risk",
+)  # fmt: skip
 DEVIATION, EXCESS_RISK, OPTIMISM, WINNER, CHOSEN_DEVIATION, DECOMPOSITION_BOUND, TRAIN_ERROR, RISK = range(8)
 
 _TIES = 1  # a substream; coordinate j takes 2j for its spacings and 2j + 1 for its order

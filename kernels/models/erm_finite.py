@@ -18,6 +18,10 @@ from mcverify.kernels.random.rejection import REJECTED, gamma_attempt
 from mcverify.kernels.random.streams import exponential, normal_pair, words, words_across
 
 # Rows of the output.
+ROWS = (
+    "deviation", "excess_risk", "optimism", "winner", "first_deviation", "chosen_deviation", "decomposition_bound",
+    "kl_divergence", "bernstein_ratio", "empirical_bernstein_ratio", "rademacher_bound",
+)  # fmt: skip
 DEVIATION, EXCESS_RISK, OPTIMISM, WINNER, FIRST_DEVIATION, CHOSEN_DEVIATION, DECOMPOSITION_BOUND = range(7)
 KL, BERNSTEIN, EMPIRICAL_BERNSTEIN, RADEMACHER_BOUND = range(7, 11)
 # How totals arise. Without room for alias tables, binomials come from rejection.

@@ -6,6 +6,7 @@ from numba import int64
 from mcverify.kernels.compiler.jit import Array, Word, inline, kernel
 from mcverify.kernels.models.erm_class import Drift, Model, Room, draw_one, drift_at, share_of_ones
 
+ROWS = ("deviation", "excess_risk", "optimism", "winner")
 DEVIATION, EXCESS_RISK, OPTIMISM, WINNER = range(4)
 _SEARCH_COST = 64  # of one edge by bisection, in points passed
 

@@ -9,6 +9,11 @@ from mcverify.kernels.regression import training
 from mcverify.kernels.regression.gram import correlate
 from mcverify.kernels.regression.training import Population, Sample, draw_samples, mean_square, residuals, rows_of
 
+ROWS = (
+    "train_error", "test_error", "risk", "l2_error", "squared_l2_error", "gr2", "truth_wins", "clipped_test_error",
+    "clipped_gap", "vc_limit", "light_limit", "light_repaired_limit", "heavy_limit", "bounded_limit",
+    "bounded_repaired_limit", "has_gaps", "variance_of_mean", "variance_if_independent",
+)  # fmt: skip
 TRAIN_ERROR, TEST_ERROR, RISK, L2_ERROR, SQUARED_L2_ERROR, GR2, TRUTH_WINS, CLIPPED_TEST_ERROR = range(8)
 CLIPPED_GAP, VC_LIMIT, LIGHT_LIMIT, LIGHT_REPAIRED_LIMIT, HEAVY_LIMIT, BOUNDED_LIMIT = range(8, 14)
 BOUNDED_REPAIRED_LIMIT, HAS_GAPS, VARIANCE_OF_MEAN, VARIANCE_IF_INDEPENDENT = range(14, 18)

@@ -20,6 +20,10 @@ from mcverify.kernels.regression.lasso.coordinate_descent import (
     Workspace,
 )
 
+ROWS = (
+    "l2_error", "prediction_error", "noise_level", "support_size", "support_recovered", "kkt_residual", "small_noise",
+    "off_support_error", "cone_bound", "basic_bound",
+)  # fmt: skip
 L2_ERROR, PREDICTION_ERROR, NOISE_LEVEL, SUPPORT_SIZE, SUPPORT_RECOVERED, KKT_RESIDUAL = range(6)
 SMALL_NOISE, OFF_SUPPORT_ERROR, CONE_BOUND, BASIC_BOUND = range(6, 10)
 NOISE = 0  # the substream

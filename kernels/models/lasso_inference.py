@@ -13,6 +13,10 @@ from mcverify.kernels.regression.gram import Gram
 from mcverify.kernels.regression.lasso import cpu_driver
 from mcverify.kernels.regression.lasso.coordinate_descent import ACTIVE, ACTIVE_SIZE, COEFFICIENTS, MEMBERS, Workspace
 
+ROWS = (
+    "selected", "target", "naive_error", "naive_length", "polyhedral_pivot", "polyhedral_length", "split_selected",
+    "split_error", "split_full_error", "split_length",
+)  # fmt: skip
 SELECTED, TARGET, NAIVE_ERROR, NAIVE_LENGTH, POLYHEDRAL_PIVOT, POLYHEDRAL_LENGTH = range(6)
 SPLIT_SELECTED, SPLIT_ERROR, SPLIT_FULL_ERROR, SPLIT_LENGTH = range(6, 10)
 WHOLE_SAMPLE = (1 << SPLIT_SELECTED) - 1

@@ -14,6 +14,13 @@ from mcverify.kernels.regression.lasso.paths import trace
 from mcverify.kernels.regression.training import Population, Sample, Training, draw_samples, mean_square, residuals
 
 # Rows of the output: these for the chosen fit, then the same for the baseline, then the rest.
+_OF_A_FIT = ("train_error", "test_error", "risk", "l2_error", "gr2", "support_size", "coef")
+_OTHERS = (
+    "lam", "at_grid_edge", "path_distance", "selection_error", "baseline_selection_error", "l1_norm",
+    "baseline_l1_norm", "prediction_gap", "holder_term", "coefficient_gap", "prediction_limit", "coefficient_limit",
+    "restricted_limit",
+)  # fmt: skip
+ROWS = (*_OF_A_FIT, *(f"baseline_{name}" for name in _OF_A_FIT), *_OTHERS)  # "coef" takes COEFFICIENTS rows
 TRAIN_ERROR, TEST_ERROR, RISK, L2_ERROR, GR2, SUPPORT_SIZE, FIRST_COEFFICIENT = range(7)
 COEFFICIENTS = 10
 BASELINE = FIRST_COEFFICIENT + COEFFICIENTS
@@ -117,14 +124,14 @@ def _baseline(data: Data, rest: Training, steps: int) -> Array:
 def _fit_path(data: Data, model: Model, folds: int, fold: int, state: homotopy.Path, out: Array) -> bool:
     """The first len(out) candidates: one for each λ, then the baseline. Returns whether all were solved."""
     rest, _, start, stop = _split(data, folds, fold)
-    lams, is_optimal = data.lams[: len(out)], np.ones(len(out), np.bool_)
+    lams = data.lams[: len(out)]
     if model.is_ridge:
         fits.ridge_path(data.sample, start, stop, lams, out[: lams.size])
-    else:
-        trace(state, rest, start, lams, out, is_optimal)
+    elif not trace(state, rest, start, lams, out):
+        return False
     if len(out) > lams.size:
         copy(_baseline(data, rest, model.steps), out[lams.size])
-    return bool(is_optimal.all()) and largest_magnitude(out[-1]) < np.inf
+    return largest_magnitude(out[-1]) < np.inf
 
 
 @subkernel

@@ -13,6 +13,10 @@ from mcverify.kernels.numerics.scratch import TILE, aligned_rows, whole_vectors
 from mcverify.kernels.random.streams import normal_at, words_across, words_to_normals
 
 # Rows of the output.
+ROWS = (
+    "error", "winner", "bias", "fixed_error", "fresh_error", "split_error", "conditional_pivot", "hybrid_pivot",
+    "conditional_length", "hybrid_length", "naive_length", "bonferroni_length", "sidak_length", "split_length",
+)  # fmt: skip
 ERROR, WINNER, BIAS, FIXED_ERROR, FRESH_ERROR, SPLIT_ERROR, CONDITIONAL_PIVOT, HYBRID_PIVOT = range(8)
 CONDITIONAL_LENGTH, HYBRID_LENGTH, FIRST_FIXED_LENGTH = range(8, 11)
 # Substreams. COMMON holds the factor shared by the coordinates of Z, then that of the fresh copy.

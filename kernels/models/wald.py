@@ -11,6 +11,9 @@ from mcverify.kernels.regression import training
 from mcverify.kernels.regression.gram import correlate
 from mcverify.kernels.regression.training import Population, Sample, mean_square, residuals
 
+ROWS = ("wald_statistic", "t_statistic")
+WALD_STATISTIC, T_STATISTIC = range(2)
+
 
 @kernel
 def simulate(
@@ -31,5 +34,5 @@ def simulate(
         cholesky.solve(factor, fit)
         cholesky.inverse_column(factor, 0, column)
         errors, error = residuals(x, y, fit), abs(fit[0] - population.beta[0])
-        out[0, i] = error / math.sqrt(mean_square(errors) * precision / n)
-        out[1, i] = error / math.sqrt(dot(errors, errors) / (n - p) * column[0])
+        out[WALD_STATISTIC, i] = error / math.sqrt(mean_square(errors) * precision / n)
+        out[T_STATISTIC, i] = error / math.sqrt(dot(errors, errors) / (n - p) * column[0])

@@ -34,6 +34,15 @@ def largest_magnitude(values: Array) -> float:
 
 
 @inline
+def count_beyond(values: Array, cutoff: float) -> int:
+    """How many values are at least this large in size."""
+    count = 0
+    for i in range(values.size):
+        count += abs(values[i]) >= cutoff
+    return count
+
+
+@inline
 def copy(source: Array, target: Array) -> None:
     """As long as `target`. A slice assignment would check for overlap, and take far longer to compile."""
     for i in range(target.size):

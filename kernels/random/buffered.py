@@ -27,7 +27,7 @@ KEY, _SEEN, _HAS_SPILLED, REPLICATE = range(4)
 _CURSOR, _END, _WIDTH, _FETCHED, _FETCHED_FOR, _SPILLS, _SPILLED_DRAWS, _SINCE, _USUAL = range(4, 40, 4)
 _PREFETCH, _REFILL = 40, 41  # addresses: linking these in would triple the time to compile a user's function
 _HEADER = 43
-_SIZE = 48 + 2 * SOURCES * _AREA  # a little to spare; users' fingerprints cover this number
+_SIZE = _HEADER + 2 * SOURCES * _AREA
 
 
 def _view(kind: Any) -> Any:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba import int32, int64
 
-from mcverify.kernels.compiler.jit import Array, Word, inline, kernel, routine, wide
+from mcverify.kernels.compiler.jit import Array, Word, inline, kernel, routine, shared_routine, wide
 from mcverify.kernels.numerics.elementary import as_bits, as_float, expm1
 from mcverify.kernels.numerics.scratch import TILE, stack_tile, whole_vectors
 from mcverify.kernels.random.streams import (
@@ -60,7 +60,7 @@ def _interleave(even: Array, odd: Array, out: Array) -> None:
         out[out.size - 1] = even[out.size // 2]
 
 
-@routine
+@shared_routine
 def fill_rows(law: int, key: Word, first: int, substream: int, start: int, width: int, out: Array) -> None:
     """out[r·width + j] = draw start + j of replicate first + r.
 

@@ -21,16 +21,22 @@ from mcverify.kernels.random.squeezes import (
 
 REJECTED = -1.0
 _INVERSION_LIMIT = 30.0  # the mean up to which inversion is faster; transformed rejection is valid from 10
-_RECIPROCALS = RECIPROCALS
+_POISSON_EDGE = 0.013  # a uniform this near to 0 or 1 is nearly always rejected
 _STIRLING_ERRORS = np.array([math.lgamma(k + 1) - (k + 0.5) * math.log(k) + k for k in range(1, 16)])
 _STIRLING_ERRORS -= 0.5 * math.log(2.0 * math.pi)
 
 
 @inline
+def _gamma_proposal(shape: float, normal: float) -> tuple[float, float]:
+    """d and t, where the candidate is d·(1 + t)³."""
+    d = shape - 1.0 / 3.0
+    return d, normal * (1.0 / math.sqrt(9.0 * d))
+
+
+@inline
 def _gamma_squeeze(shape: float, normal: float, exponential: float) -> float:
     """With root = 1 + t, the test below is exponential > 3d ∫₀ᵗ s³/(1 + s) ds, and 1 + s ≥ min(1, root)."""
-    d = shape - 1.0 / 3.0
-    t = normal * (1.0 / math.sqrt(9.0 * d))
+    d, t = _gamma_proposal(shape, normal)
     root, square = 1.0 + t, t * t
     margin = 1e-14 * (d + 100.0)  # beyond the rounding of the full test
     is_sure = exponential * (root if root < 1.0 else 1.0) > fma(0.75 * d * square, square, margin)
@@ -40,8 +46,8 @@ def _gamma_squeeze(shape: float, normal: float, exponential: float) -> float:
 @with_shortcut(_gamma_squeeze)
 def gamma_attempt(shape: float, normal: float, exponential: float) -> float:
     """Marsaglia and Tsang (2000), for shape ≥ 1."""
-    d = shape - 1.0 / 3.0
-    root = 1.0 + normal * (1.0 / math.sqrt(9.0 * d))
+    d, t = _gamma_proposal(shape, normal)
+    root = 1.0 + t
     cube = root * root * root
     accepted = (root > 1e-100) & (-exponential < 0.5 * normal * normal + d * (1.0 - cube + log(cube)))
     return d * cube if accepted else REJECTED
@@ -74,10 +80,10 @@ def log_binomial_weight(k: float, trials: float, p: float) -> float:
 @inline
 def _invert(u: float, mass: float, numerator: float, decline: float) -> float:
     """Walk up a law where P(k)/P(k − 1) = numerator/k − decline, from P(0) = mass."""
-    for k in range(_RECIPROCALS.size):
+    for k in range(RECIPROCALS.size):
         if u <= mass:
             return float(k)
-        u, mass = u - mass, mass * max(numerator * _RECIPROCALS[k] - decline, 0.0)
+        u, mass = u - mass, mass * max(numerator * RECIPROCALS[k] - decline, 0.0)
     return REJECTED  # only rounding leaves anything past here
 
 
@@ -100,19 +106,27 @@ def binomial_walk(trials: float, p: float) -> tuple[float, float, float]:
 
 
 @inline
+def _binomial_proposal(trials: float, p: float, u: float, v: float) -> tuple[float, float, float]:
+    """Hörmann's candidate before it is rounded down, a margin that is at least 0 if it is surely accepted, and
+    the height that its probability, over the mode's, must reach otherwise."""
+    sd = math.sqrt(trials * p * (1.0 - p))
+    b = 1.15 + 2.53 * sd
+    a = -0.0873 + 0.0248 * b + 0.01 * p
+    edge = 0.5 - abs(u - 0.5)
+    point = (2.0 * a / edge + b) * (u - 0.5) + trials * p + 0.5
+    inside = min(edge - 0.07, 0.92 * b - 4.2 - v * b)
+    return point, inside, v * (edge * edge) * ((2.83 * b + 5.1) * sd) / (b * fma(b, edge * edge, a))
+
+
+@inline
 def transformed_squeeze(trials: float, p: float, u: float, v: float, is_tabulated: bool) -> float:
     """For a binomial. Without the table of factorials, a loop of these vectorises."""
     mean = trials * p
     variance = mean * (1.0 - p)
-    sd = math.sqrt(variance)
-    b = 1.15 + 2.53 * sd
-    a = -0.0873 + 0.0248 * b + 0.01 * p
-    edge = 0.5 - abs(u - 0.5)
-    k, mode = np.floor((2.0 * a / edge + b) * (u - 0.5) + mean + 0.5), np.floor((trials + 1.0) * p)
+    point, inside, height = _binomial_proposal(trials, p, u, v)
+    k, mode = np.floor(point), np.floor((trials + 1.0) * p)
     if k < 0.0 or k > trials:
         return REJECTED
-    inside = min(edge - 0.07, 0.92 * b - 4.2 - v * b)
-    height = v * (edge * edge) * ((2.83 * b + 5.1) * sd) / (b * fma(b, edge * edge, a))
     if is_tabulated:
         at_mode = log_factorial(mode) + log_factorial(trials - mode) - rough_log(height)
         excess = fma(k - mode, log(p / (1.0 - p)), at_mode) - (log_factorial(k) + log_factorial(trials - k))
@@ -136,21 +150,27 @@ def _binomial_squeeze(trials: float, p: float, u: float, v: float) -> float:
 @with_shortcut(_binomial_squeeze, rarely_fails=True)
 def binomial_attempt(trials: float, p: float, u: float, v: float) -> float:
     """For p ≤ 1/2: inversion, or Hörmann's (1993) transformed rejection."""
-    if trials * p < _INVERSION_LIMIT:
-        odds = p / (1.0 - p)
-        return _invert(u, exp(trials * log1p(-p)), (trials + 1.0) * odds, odds)
-    sd = math.sqrt(trials * p * (1.0 - p))
-    b = 1.15 + 2.53 * sd
-    a = -0.0873 + 0.0248 * b + 0.01 * p
-    edge = 0.5 - abs(u - 0.5)
-    k = float(math.floor((2.0 * a / edge + b) * (u - 0.5) + trials * p + 0.5))
+    if is_inverted(trials * p):
+        mass, numerator, decline = binomial_walk(trials, p)
+        return _invert(u, mass, numerator, decline)
+    point, inside, height = _binomial_proposal(trials, p, u, v)
+    k, mode = float(math.floor(point)), float(math.floor((trials + 1.0) * p))
     if k < 0.0 or k > trials:
         return REJECTED
-    if edge >= 0.07 and v * b <= 0.92 * b - 4.2:
+    if inside >= 0.0:
         return k
-    height = log(v * (2.83 + 5.1 / b) * sd / (a / (edge * edge) + b))
-    mode = float(math.floor((trials + 1.0) * p))
-    return k if height <= log_binomial_weight(k, trials, p) - log_binomial_weight(mode, trials, p) else REJECTED
+    return k if log(height) <= log_binomial_weight(k, trials, p) - log_binomial_weight(mode, trials, p) else REJECTED
+
+
+@inline
+def _poisson_proposal(mean: float, u: float, v: float) -> tuple[float, float, float]:
+    """As `_binomial_proposal`, but the height is for the probability itself."""
+    b = 0.931 + 2.53 * math.sqrt(mean)
+    a = -0.059 + 0.02483 * b
+    edge = 0.5 - abs(u - 0.5)
+    point = (2.0 * a / edge + b) * (u - 0.5) + mean + 0.43
+    inside = min(edge - 0.07, 0.9277 - 3.6224 / (b - 2.0) - v)
+    return point, inside, v * (edge * edge) * (1.1239 + 1.1328 / (b - 3.4)) / fma(b, edge * edge, a)
 
 
 @inline
@@ -159,14 +179,11 @@ def _poisson_squeeze(mean: float, u: float, v: float) -> float:
         return _invert(u, exp(-mean), mean, 0.0)
     if is_inverted(mean):
         return invert_by_eights(u, exp(-mean), mean, 0.0)
-    b = 0.931 + 2.53 * math.sqrt(mean)
-    a = -0.059 + 0.02483 * b
     edge = 0.5 - abs(u - 0.5)
-    if edge < 0.013:
+    if edge < _POISSON_EDGE:
         return REJECTED if v > edge else np.nan
-    k = np.floor((2.0 * a / edge + b) * (u - 0.5) + mean + 0.43)
-    inside = min(edge - 0.07, 0.9277 - 3.6224 / (b - 2.0) - v)
-    height = v * (edge * edge) * (1.1239 + 1.1328 / (b - 3.4)) / fma(b, edge * edge, a)
+    point, inside, height = _poisson_proposal(mean, u, v)
+    k = np.floor(point)
     if mean < 0.8 * TABULATED:  # this far from the edge, k is at least 0 and within 6.1 SDs of the mean
         excess = fma(k, log(mean), -mean - rough_log(height)) - log_factorial(k)
         return _if_clear(k, max(excess, 1e30 * inside), 0.0)
@@ -179,15 +196,12 @@ def _poisson_squeeze(mean: float, u: float, v: float) -> float:
 @with_shortcut(_poisson_squeeze, rarely_fails=True)
 def poisson_attempt(mean: float, u: float, v: float) -> float:
     """Inversion, or Hörmann's (1993) transformed rejection."""
-    if mean < _INVERSION_LIMIT:
+    if is_inverted(mean):
         return _invert(u, exp(-mean), mean, 0.0)
-    b = 0.931 + 2.53 * math.sqrt(mean)
-    a = -0.059 + 0.02483 * b
-    edge = 0.5 - abs(u - 0.5)
-    k = float(math.floor((2.0 * a / edge + b) * (u - 0.5) + mean + 0.43))
-    if edge >= 0.07 and v <= 0.9277 - 3.6224 / (b - 2.0):
+    point, inside, height = _poisson_proposal(mean, u, v)
+    k, edge = np.floor(point), 0.5 - abs(u - 0.5)
+    if inside >= 0.0:
         return k
-    if k < 0.0 or (edge < 0.013 and v > edge):
+    if k < 0.0 or (edge < _POISSON_EDGE and v > edge):
         return REJECTED
-    height = log(v * (1.1239 + 1.1328 / (b - 3.4)) / (a / (edge * edge) + b))
-    return k if height <= log_poisson(k, mean) else REJECTED
+    return k if log(height) <= log_poisson(k, mean) else REJECTED

@@ -27,7 +27,6 @@ EMPTY_SERIES = np.array([0, HIGHEST, LOWEST, 0])
 EMPTY_EVENT = np.array([0, 0, 0, 0, LOWEST, NONE])
 
 State = tuple[Any, ...]  # of an event in one replicate: four flags and a margin
-_STRETCH = TILE
 
 
 @inline
@@ -199,12 +198,12 @@ def tally_block(
     event_states: Array,
 ) -> Array:
     """Add columns[:, :count], which hold replicates first, first + 1, ... Returns the sketches' pool."""
-    work = aligned_rows(8, _STRETCH)
+    work = aligned_rows(8, TILE)
     all_ranks = work[7].view(np.int64)
     for s in range(len(series)):
         state, start = series_states[s], 0
         while start < count:
-            stop = min(count, start + _STRETCH - (first + start) % _STRETCH)
+            stop = min(count, start + TILE - (first + start) % TILE)
             is_plain = series[s, OTHER] == NONE and series[s, PREMISE] == NONE
             values = columns[series[s, ROW], start:stop] if is_plain else work[6, : stop - start]
             failures = 0 if is_plain else _derive(columns, start, series[s], values)
@@ -216,8 +215,8 @@ def tally_block(
             pool = _add_to_sketch(ranks, ranks.size - absent, low, high, offsets[s], pool)
             start = stop
     for e in range(len(events)):
-        for start in range(0, count, _STRETCH):
-            stop = min(count, start + _STRETCH)
+        for start in range(0, count, TILE):
+            stop = min(count, start + TILE)
             if _count_event(columns, start, stop, events[e], limits[e], event_states[e]):
                 _find_witness(columns, start, stop, first, events[e], limits[e], event_states[e])
     return pool

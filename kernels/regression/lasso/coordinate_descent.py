@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcverify.kernels.compiler.jit import Array, inline, routine
+from mcverify.kernels.compiler.jit import Array, inline, routine, shared_routine
 from mcverify.kernels.numerics import cholesky
-from mcverify.kernels.numerics.linear import EPSILON, add_multiple, add_rows, copy, largest_magnitude
+from mcverify.kernels.numerics.linear import EPSILON, add_multiple, add_rows, copy, count_beyond, largest_magnitude
 from mcverify.kernels.regression.gram import ABSENT
 
 TOLERANCE = 1e-6  # of λ: a larger KKT residual is a failure to converge
@@ -72,20 +72,12 @@ def residual(problem: Problem, space: Workspace) -> tuple[float, float, float]:
 
 
 @inline
-def _count_beyond(gradient: Array, cutoff: float) -> int:
-    count = 0
-    for j in range(gradient.size):
-        count += abs(gradient[j]) >= cutoff
-    return count
-
-
-@inline
 def _enlist(space: Workspace, low: float, high: float) -> int:
     """List the strongest of the violators between these two sizes of gradient. Returns the size wanted."""
     size, members, gradient = space.counters[SIZE], space.indices[MEMBERS], space.gradient
     limit, cutoff = max(12, size // 2), low
     for attempt in range(12):  # bisect for a cutoff that a fair number pass
-        count = _count_beyond(gradient, cutoff)
+        count = count_beyond(gradient, cutoff)
         if count <= limit and (attempt == 0 or 3 * count >= limit):
             break
         low, high = (cutoff, high) if count > limit else (low, cutoff)
@@ -93,7 +85,7 @@ def _enlist(space: Workspace, low: float, high: float) -> int:
     grown = size
     for first in range(0, gradient.size, 32):  # most stretches hold none, which one vector test shows
         stretch = gradient[first : first + 32]
-        for j in range(stretch.size if _count_beyond(stretch, cutoff) else 0):
+        for j in range(stretch.size if count_beyond(stretch, cutoff) else 0):
             if abs(stretch[j]) >= cutoff and grown < size + limit and not _is_among(members[:size], first + j):
                 if grown == members.size:
                     return grown + 1
@@ -256,7 +248,7 @@ def _solve_working_set(problem: Problem, space: Workspace, lam: float, tolerance
     add_rows(space.gradient, problem.rows, slots[:nonzero], weights, -1.0)
 
 
-@routine
+@shared_routine
 def advance(problem: Problem, space: Workspace) -> tuple[int, float, bool]:
     """Solve as far as the rows and the room allow. Returns why it stopped, the residual, and whether that
     meets TOLERANCE even with its rounding error added."""

@@ -16,9 +16,14 @@ Solved = tuple[Gram, Workspace, float, bool]
 @subkernel
 def new_workspace(p: int, capacity: int) -> Workspace:
     capacity = min(p, capacity)
-    counters, indices = np.zeros(4, np.int64), np.empty((3, capacity), np.int64)
-    matrices = aligned_rows(capacity, capacity), aligned_rows(capacity, capacity)
-    return Workspace(aligned_rows(1, p)[0, :p], counters, indices, aligned_rows(4, capacity), *matrices)
+    return Workspace(
+        gradient=aligned_rows(1, p)[0, :p],
+        counters=np.zeros(4, np.int64),
+        indices=np.empty((3, capacity), np.int64),
+        vectors=aligned_rows(4, capacity),
+        gram=aligned_rows(capacity, capacity),
+        factor=aligned_rows(capacity, capacity),
+    )
 
 
 @subkernel

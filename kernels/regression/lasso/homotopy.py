@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcverify.kernels.compiler.jit import Array, inline, routine, subkernel
+from mcverify.kernels.compiler.jit import Array, inline, kernel, routine, subkernel
 from mcverify.kernels.numerics import cholesky
 from mcverify.kernels.numerics.elementary import as_bits, as_float, fma
 from mcverify.kernels.numerics.linear import EPSILON, add_multiple, add_rows, copy, dot, largest_magnitude
@@ -41,9 +41,19 @@ def new_path(n: int, p: int) -> Path:
     capacity = min(n, p) + 1
     short, long = aligned_rows(4, capacity), aligned_rows(4, p)
     return Path(
-        np.empty(capacity, np.int64), np.arange(capacity), short[0], short[1], short[2], short[3],
-        aligned_rows(capacity, capacity), aligned_rows(capacity, p), long[0, :p], long[1, :p], long[2, :p], long[3, :p],
-    )  # fmt: skip
+        variables=np.empty(capacity, np.int64),
+        slots=np.arange(capacity),
+        signs=short[0],
+        coefficients=short[1],
+        half_solved=short[2],
+        direction=short[3],
+        factor=aligned_rows(capacity, capacity),
+        rows=aligned_rows(capacity, p),
+        gradient=long[0, :p],
+        rates=long[1, :p],
+        states=long[2, :p],
+        distances=long[3, :p],
+    )
 
 
 @inline
@@ -137,7 +147,7 @@ def _record(path: Path, count: int, fall: float, lam: float, largest_norm: float
     return worst <= max(0.01 * TOLERANCE * lam, 64.0 * EPSILON * largest_norm * largest_norm * weight)
 
 
-@subkernel
+@kernel
 def follow(path: Path, training: Training, lam: float, count: int, lams: Array, out: Array, is_optimal: Array) -> int:
     """Go on from the solution at `lam`, with `count` active variables. Returns how many there are at the end."""
     path.states[:], done = _FREE, 0

@@ -5,34 +5,53 @@ halved again and again on the active ones and those nearest to entering. One pro
 the KKT conditions for the rest, and a stretch that fails is repeated with more columns.
 """
 
+import math
+
 import numpy as np
 
 from mcverify.kernels.compiler.jit import Array, inline, kernel, subkernel
-from mcverify.kernels.numerics.linear import add_multiple, copy, largest_magnitude
+from mcverify.kernels.numerics.linear import add_multiple, copy, count_beyond, largest_magnitude
 from mcverify.kernels.regression.gram import new_gram
+from mcverify.kernels.regression.lasso import cpu_driver
+from mcverify.kernels.regression.lasso.coordinate_descent import TOLERANCE
 from mcverify.kernels.regression.lasso.homotopy import Path, follow, new_path
 from mcverify.kernels.regression.training import Training, training_row
 
 _WIDE, _WIDE_RATIO = 2000, 8  # the columns, and the columns to a row, from which stretches are faster
 _STRIDE = 0.5  # of λ, in one stretch
 _SPARE = 32  # columns at first, beyond twice the active ones
-_TAKEN = -1e-300  # an active column's score: below the others, and never the largest in size
+_TAKEN = -math.ulp(0.0)  # an active column's score: below the others, and too small in size to be counted
 _CACHED_VALUES = 1 << 22  # of a stretch's Gram matrix
 
 
 @kernel
-def trace(path: Path, training: Training, start: int, lams: Array, out: Array, is_optimal: Array) -> None:
-    """Fill out[l] with the solution at lams[l], which must not rise, and say of each whether it checks.
+def trace(path: Path, training: Training, start: int, lams: Array, out: Array) -> bool:
+    """Fill out[l] with the solution at lams[l], which must not rise. Returns whether all meet the KKT conditions.
 
     The rows that `training` holds out begin at `start`.
     """
-    lam = largest_magnitude(training.correlations)
+    lam, is_optimal = largest_magnitude(training.correlations), np.empty(lams.size, np.bool_)
     is_wide = path.gradient.size >= max(_WIDE, _WIDE_RATIO * training.size)
-    if not (
-        is_wide and lams.size and lams[-1] > 1e-9 * lam and in_stretches(path, training, start, lams, out, is_optimal)
-    ):
-        copy(training.correlations, path.gradient)
-        follow(path, training, lam, 0, lams, out, is_optimal)
+    if is_wide and lams.size and lams[-1] > 1e-9 * lam and in_stretches(path, training, start, lams, out, is_optimal):
+        return True
+    copy(training.correlations, path.gradient)
+    follow(path, training, lam, 0, lams, out, is_optimal)
+    return bool(is_optimal.all()) or _solve_the_rest(training, start, lams, out, is_optimal)
+
+
+@subkernel
+def _solve_the_rest(training: Training, start: int, lams: Array, out: Array, is_optimal: Array) -> bool:
+    """Where nearly dependent columns have led the homotopy astray, by the active-set method, which copes with them."""
+    correlations = training.correlations
+    gram = _narrowed(training, start, np.arange(correlations.size)).gram
+    space = cpu_driver.new_workspace(correlations.size, 64)
+    for position, lam in enumerate(lams):
+        if not is_optimal[position]:
+            gram, space, residual, _ = cpu_driver.solve(gram, correlations, lam, True, space)
+            if not residual <= max(TOLERANCE * lam, 1e-13 * largest_magnitude(correlations)):
+                return False
+            cpu_driver.scatter(space, 1.0, out[position])
+    return True
 
 
 @subkernel
@@ -83,21 +102,13 @@ def _likely_columns(active: Array, scores: Array, wanted: int) -> Array:
     low, high = 0.0, largest_magnitude(scores)
     for _ in range(30):
         middle = 0.5 * (low + high)
-        low, high = (middle, high) if _count_from(middle, scores) >= wanted else (low, middle)
-    columns, size = np.empty(active.size + _count_from(low, scores), np.int64), active.size
+        low, high = (middle, high) if count_beyond(scores, middle) >= wanted else (low, middle)
+    columns, size = np.empty(active.size + count_beyond(scores, low), np.int64), active.size
     copy(active, columns[:size])
     for j in range(scores.size):
         if scores[j] >= low:
             columns[size], size = j, size + 1
-    return columns
-
-
-@inline
-def _count_from(low: float, values: Array) -> int:
-    count = 0
-    for i in range(values.size):
-        count += values[i] >= low
-    return count
+    return columns[:size]
 
 
 @inline

@@ -11,7 +11,6 @@ from mcverify.kernels.compiler.jit import Array, kernel, subkernel
 from mcverify.kernels.numerics.linear import largest_magnitude
 from mcverify.kernels.regression.gram import Gram, correlate, new_gram
 from mcverify.kernels.regression.lasso import cpu_driver, homotopy, paths
-from mcverify.kernels.regression.lasso.coordinate_descent import TOLERANCE
 from mcverify.kernels.regression.training import Training
 
 _CACHED_VALUES = 1 << 24  # of the Gram matrix, at first
@@ -113,17 +112,13 @@ def _lasso_path(X: Array, y: Array, lams: Array) -> Array:
     correlations, order = correlate(gram.design, y), _descending(lams)
     for j in range(p):
         correlations[j] /= n
-    falling, is_optimal, found = np.empty(lams.size), np.empty(lams.size, np.bool_), np.empty((lams.size, p))
+    falling, found = np.empty(lams.size), np.empty((lams.size, p))
     for position in range(lams.size):
         falling[position] = scale * lams[order[position]]
-    paths.trace(homotopy.new_path(n, p), Training(gram, X[:0], correlations, n), 0, falling, found, is_optimal)
-    coefficients, space = np.empty((lams.size, p)), cpu_driver.new_workspace(p, 64)
-    for position, lam in enumerate(falling):
-        if not is_optimal[position]:  # nearly dependent columns, which the active-set method copes with
-            gram, space, residual, _ = cpu_driver.solve(gram, correlations, lam, True, space)
-            if not residual <= max(TOLERANCE * lam, 1e-13 * largest_magnitude(correlations)):
-                raise ArithmeticError("the design is too near singular to solve at so small a lam")
-            cpu_driver.scatter(space, 1.0, found[position])
+    if not paths.trace(homotopy.new_path(n, p), Training(gram, X[:0], correlations, n), 0, falling, found):
+        raise ArithmeticError("the design is too near singular to solve at so small a lam")
+    coefficients = np.empty((lams.size, p))
+    for position in range(lams.size):
         for j in range(p):
             coefficients[order[position], j] = scale * found[position, j]
     return coefficients
