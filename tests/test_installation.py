@@ -85,7 +85,7 @@ from mcverify.study.discovery import Path, experiment_names, find_experiment
 for name in experiment_names():
     experiment = find_experiment(name, Path())[0]
     experiment.claims.clear()
-    print(experiment.fingerprint().digest)
+    print(experiment.identity().digest)
 """
-    here = [find_experiment(name, Path())[0].fingerprint().digest for name in experiment_names()]
+    here = [find_experiment(name, Path())[0].identity().digest for name in experiment_names()]
     assert output(python(site, code)) == here

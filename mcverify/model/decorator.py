@@ -9,10 +9,10 @@ import numpy as np
 import pydantic
 
 from mcverify.errors import InputError
-from mcverify.kernels.random.rng import METHODS
+from mcverify.kernels import revisions
 from mcverify.model.experiment import Cell, Experiment, Outcome, Simulation
 from mcverify.model.functions.simulations import CompiledSimulation, PythonSimulation
-from mcverify.model.identity import Identity, fingerprint, names_in
+from mcverify.model.identity import Identity, identify, names_in
 from mcverify.model.parameters import Parameters, arguments_of, field_for
 
 Replicate = Callable[..., Any]
@@ -37,8 +37,8 @@ class FunctionExperiment(Experiment):
         return self.function(rng, *arguments, **keywords)
 
     def identity(self) -> Identity:
-        draws = "numpy" if self.simulation.holds_gil else METHODS
-        return fingerprint([self.function, list(self.outcomes), draws], self.function.__module__)
+        parts = revisions.PLAIN if self.simulation.holds_gil else revisions.COMPILED
+        return identify([self.function, self.parameters, list(self.outcomes)], self.function.__module__, parts)
 
     def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
         if issubclass(self.simulation, CompiledSimulation):

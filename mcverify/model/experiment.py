@@ -10,8 +10,9 @@ import numpy as np
 
 from mcverify.errors import InputError
 from mcverify.model.claims import Claim
-from mcverify.model.identity import Identity, fingerprint
+from mcverify.model.identity import Identity, identify
 from mcverify.model.parameters import Parameters, arguments_of
+from mcverify.model.reading import remember_module
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Range = tuple[float, float]
@@ -117,6 +118,7 @@ class Experiment:
         outcomes: Mapping[str, Outcome],
         replicates: int = 100_000,
     ) -> None:
+        remember_module(simulation.__module__)
         self.name = name
         self.parameters = parameters
         self.simulation = simulation
@@ -163,9 +165,8 @@ class Experiment:
         return found
 
     def identity(self) -> Identity:
-        """Of the code and data that make the numbers. Claims are not part of it."""
-        costly = [rule.function for rule in self.constants.values() if rule.costly]
-        return fingerprint([self.simulation, self.parameters, costly, list(self.outcomes)], self.simulation.__module__)
+        """Of the code and data that make the numbers. Claims and constants are not part of it."""
+        return identify([self.simulation, self.parameters, list(self.outcomes)], self.simulation.__module__)
 
     def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
         """Check and compile the code as it now is, before anything is written. Returns the class that runs it.

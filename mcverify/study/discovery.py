@@ -4,13 +4,13 @@ import contextvars
 import functools
 import os
 import sys
-import types
 from importlib import metadata, resources
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mcverify.errors import InputError, describe_exception, unknown
 from mcverify.model.experiment import Experiment
+from mcverify.study.model_files import ModelPackage
 from mcverify.study.schema import read_study
 
 
@@ -84,22 +84,16 @@ def _reference_to(experiment: Experiment) -> str:
 def _experiments_in(path: Path) -> dict[str, Experiment]:
     if not path.is_file():
         raise InputError(f"cannot read {path}: no such file")
-    module = types.ModuleType(f"_mcverify_model_{path.stem}")
-    module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    sys.path.insert(0, str(path.parent))
-    token = _loading.set(True)
+    package, token = ModelPackage(path), _loading.set(True)
     try:
-        # Compiled from the text each time: Python's own cache can miss an edit made within the second.
-        exec(compile(path.read_bytes(), path, "exec", dont_inherit=True), vars(module))
+        package.load()
     except _ScriptRuns:
         pass
     except Exception as error:
         raise InputError(describe_exception(error, str(path))) from None
     finally:
         _loading.reset(token)
-        sys.path.remove(str(path.parent))
-    found = {name: item for name, item in vars(module).items() if isinstance(item, Experiment)}
+    found = {name: item for name, item in vars(package.model).items() if isinstance(item, Experiment)}
     return {item.name: item for item in found.values()} | found
 
 

@@ -1,0 +1,55 @@
+"""A revision number for each part of our code that decides a run's numbers.
+
+A run stores the numbers of the parts that it uses, and is extended only while they stay the same. So raise a part's
+number whenever any of its values changes, however rarely; to move it, rename it or speed it up, raise nothing.
+tests/kernels/test_revisions.py holds each revision's known answers.
+"""
+
+from collections.abc import Iterable
+
+REVISIONS = {
+    "streams": 1,  # Philox's counters and keys
+    "generator": 1,  # the seeding of the NumPy generator that a plain Python function gets
+    "samplers": 1,  # the methods of mc.Rng
+    "numpy": 1,  # our compiled versions of NumPy's and SciPy's functions
+    "draws": 1,  # mcverify.kernels.draws
+    "lasso_solvers": 1,
+    # The built-in experiments.
+    "selection": 1,
+    "erm_finite": 1,
+    "erm_class": 1,
+    "erm_fitted": 1,
+    "lasso": 1,
+    "lasso_inference": 1,
+    "wald": 1,
+    "generalization": 1,
+    "penalized": 1,
+}
+
+COMPILED = ("streams", "samplers", "numpy")  # the parts that any compiled function uses
+PLAIN = ("generator",)
+
+_BUILT_IN = ("streams", "draws")
+_PARTS_BY_PACKAGE = {
+    "kernels.random.draws": _BUILT_IN,
+    "kernels.regression.lasso": ("lasso_solvers",),
+    "experiments.selection": ("selection", *_BUILT_IN),
+    "experiments.erm.finite_class": ("erm_finite", *_BUILT_IN),
+    "experiments.erm.infinite_class": ("erm_class", *_BUILT_IN),
+    "experiments.erm.fitted_rules": ("erm_fitted", *_BUILT_IN),
+    "experiments.lasso.error_bounds": ("lasso", "lasso_solvers", *_BUILT_IN),
+    "experiments.lasso.inference": ("lasso_inference", "lasso_solvers", *_BUILT_IN),
+    "experiments.regression.wald": ("wald", *_BUILT_IN),
+    "experiments.regression.generalization": ("generalization", *_BUILT_IN),
+    "experiments.regression.penalized": ("penalized", "lasso_solvers", *_BUILT_IN),
+}
+
+
+def parts_behind(module: str) -> set[str]:
+    """The parts that decide the values of what one of our modules defines."""
+    name = module.removeprefix("mcverify.") + "."
+    return {part for package, parts in _PARTS_BY_PACKAGE.items() if name.startswith(package + ".") for part in parts}
+
+
+def revisions_of(parts: Iterable[str]) -> dict[str, int]:
+    return {part: REVISIONS[part] for part in sorted(parts)}
