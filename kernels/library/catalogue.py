@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from mcverify.kernels.library.emitting.stubs import STUBS, Stub
+from mcverify.kernels.library.functions import ordering, python_builtins, quantiles, reductions, ufuncs  # noqa: F401 - each adds its stubs to the table
 
 _MODULES = ("builtins", "operator", "numpy", "scipy.linalg", "scipy.special", "scipy.stats")
 _OPERATORS = {"@": "operator.matmul"}

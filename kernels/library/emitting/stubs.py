@@ -27,6 +27,7 @@ Version = Callable[..., Operand]
 Function = TypeVar("Function", bound=Version)
 
 STUBS: dict[str, "Stub"] = {}  # by the original's dotted name; ".sum" is the method of arrays
+_WRITERS = (".sort", ".fill", "numpy.fill_diagonal")  # these change their first argument
 
 
 def _stub_named(name: str) -> "Stub":
@@ -40,6 +41,7 @@ class Stub:
     def __init__(self, name: str, version: Version, gives_way: bool = False) -> None:
         self.name, self.version, self.gives_way = name, version, gives_way
         self.__name__ = name.rpartition(".")[2]
+        self.is_pure = name not in _WRITERS
         STUBS[name] = self
 
     @functools.cached_property

@@ -91,7 +91,8 @@ class Value:
     __mul__, __rmul__ = _binary(operator.mul), _reflected(operator.mul)
     __truediv__, __rtruediv__ = _binary(operator.truediv), _reflected(operator.truediv)
     __floordiv__, __mod__ = _binary(operator.floordiv), _binary(operator.mod)
-    __pow__, __rshift__ = _binary(operator.pow), _binary(operator.rshift)
+    __pow__, __xor__ = _binary(operator.pow), _binary(operator.xor)
+    __lshift__, __rshift__ = _binary(operator.lshift), _binary(operator.rshift)
     __and__, __rand__ = _binary(operator.and_), _reflected(operator.and_)
     __or__, __ror__ = _binary(operator.or_), _reflected(operator.or_)
     __lt__, __le__ = _binary(operator.lt), _binary(operator.le)
@@ -102,7 +103,7 @@ class Value:
 class Pointer(Value):
     """The address of a run of numbers. Nothing checks an index."""
 
-    def __add__(self, offset: Operand) -> "Pointer":  # type: ignore[override]
+    def __add__(self, offset: Operand) -> "Pointer":
         return Pointer(self.type, site().builder.gep(self.llvm, [cast(offset, types.intp).llvm], inbounds=True))
 
     def __getitem__(self, index: Operand) -> Operand:
@@ -117,8 +118,7 @@ Value.classes[types.CPointer] = Pointer
 
 
 def typed(kind: NumbaType, llvm: Any) -> Operand:
-    subclass = next((ours for numbas, ours in Value.classes.items() if isinstance(kind, numbas)), Value)
-    return subclass(kind, llvm)
+    return Value.classes.get(type(kind), Value)(kind, llvm)
 
 
 def owned(value: Value) -> Operand:
@@ -131,8 +131,10 @@ def as_value(operand: Operand) -> Operand:
     if isinstance(operand, Value):
         return operand
     context, builder = site().context, site().builder
+    if type(operand) is int:  # by far the most common, so it skips Numba's search
+        return Value(types.intp, cgutils.intp_t(operand))
     if isinstance(operand, tuple):
-        items = [item if isinstance(item, Value) else as_value(item) for item in operand]
+        items = list(map(as_value, operand))
         kind = types.BaseTuple.from_types([item.type for item in items], type(operand))
         return Value(kind, context.make_tuple(builder, kind, [item.llvm for item in items]))
     if isinstance(operand, types.Type):
@@ -156,6 +158,8 @@ def as_operand(value: Value) -> Operand:
 
 def cast(operand: Operand, kind: NumbaType) -> Operand:
     value = as_value(operand)
+    if value.type == kind:
+        return value
     return typed(kind, site().context.cast(site().builder, value.llvm, value.type, kind))
 
 
@@ -256,29 +260,58 @@ def when(condition: Operand) -> Iterator[None]:
         yield
 
 
-def each(count: Operand) -> Iterator[Operand]:
-    """A loop over range(count). Python runs its body once, to write it."""
+def as_long_as(condition: Callable[[], Operand]) -> Iterator[None]:
+    """A while loop. Python runs its body once, to write it."""
     builder = site().builder
-    test, body, end = (builder.append_basic_block(name) for name in ("each.test", "each.body", "each.end"))
-    stop, index = cast(count, types.intp), Variable(0)
+    test, body, end = (builder.append_basic_block(name) for name in ("loop.test", "loop.body", "loop.end"))
     builder.branch(test)
     builder.position_at_end(test)
-    current = index.value
-    builder.cbranch((current < stop).llvm, body, end)
+    builder.cbranch(condition().llvm, body, end)
     builder.position_at_end(body)
     with _scope():
-        yield current
-    index.value = current + 1
+        yield
     builder.branch(test)
     builder.position_at_end(end)
 
 
+def each(*bounds: Operand) -> Iterator[Operand]:
+    """A loop over range(*bounds), whose step is positive."""
+    start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+    index = Variable(cast(start, types.intp))
+    for _ in as_long_as(lambda: index.value < stop):
+        current = index.value
+        yield current
+        index.value = current + step
+
+
+@contextlib.contextmanager
+def leaving_if(condition: Any) -> Iterator[None]:
+    """A rare branch that returns from the function, and so first releases all that is held."""
+    with site().builder.if_then(condition, likely=False):
+        _release([value for scope in site().scopes for value in scope])
+        yield
+
+
 def require(condition: Operand, message: str, error: type[Exception] = ValueError) -> None:
     """Raise, when the code runs, unless the condition holds."""
-    builder = site().builder
-    with builder.if_then(builder.not_(cast(condition, types.boolean).llvm), likely=False):
-        _release([value for scope in site().scopes for value in scope])
-        site().context.call_conv.return_user_exc(builder, error, (message,))
+    with leaving_if(site().builder.not_(cast(condition, types.boolean).llvm)):
+        site().context.call_conv.return_user_exc(site().builder, error, (message,))
+
+
+def instruction(name: str, *operands: Operand) -> Operand:
+    """One of LLVM's functions of doubles, such as sqrt, floor or fmuladd."""
+    prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * len(operands))
+    function = cgutils.get_or_insert_function(site().builder.module, prototype, f"llvm.{name}.f64")
+    return Value(types.float64, site().builder.call(function, [cast(item, types.float64).llvm for item in operands]))
+
+
+def sqrt(value: Operand) -> Operand:
+    return instruction("sqrt", value)
+
+
+def reinterpreted(value: Value, kind: NumbaType) -> Operand:
+    """The same bits, as another type."""
+    return typed(kind, site().builder.bitcast(value.llvm, site().context.get_value_type(kind)))
 
 
 def stack_slots(dtype: NumbaType, count: int = 1) -> Pointer:

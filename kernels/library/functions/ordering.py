@@ -1,0 +1,221 @@
+"""Sorting, ranking and searching. NaN sorts last, and ties keep their order."""
+
+import math
+
+from numba import types
+
+from mcverify.kernels.library.emitting.arrays import (
+    Array,
+    as_array,
+    as_reals,
+    as_wholes,
+    checked_index,
+    contiguous,
+    elementwise,
+    empty,
+    flattened,
+    workspace,
+)
+from mcverify.kernels.library.emitting.lanes import Lanes
+from mcverify.kernels.library.emitting.stubs import replaces, supplies
+from mcverify.kernels.library.emitting.values import (
+    NotCovered,
+    Operand,
+    Variable,
+    as_long_as,
+    each,
+    larger,
+    require,
+    select,
+    smaller,
+    when,
+)
+from mcverify.kernels.library.functions.reductions import is_real
+from mcverify.kernels.library.native import sorting
+
+
+def chosen(option: Operand, name: str, choices: tuple[str, ...]) -> str:
+    """An option that must be one of these strings, written in the call."""
+    if not isinstance(option, str) or option not in choices:
+        raise NotCovered(f"`{name}` must be written as one of {', '.join(map(repr, choices))}")
+    return option
+
+
+def _widened(rows: Array) -> Array:
+    if rows.dtype == types.uint64:
+        raise NotCovered("it does not sort 64-bit unsigned integers")
+    return contiguous(rows, types.float64 if is_real(rows) else types.int64)
+
+
+def sorted_rows(rows: Array) -> Array:
+    wide = _widened(rows)
+    out, work = empty(wide.shape, wide.dtype), workspace(sorting.padded_length(wide.shape[1]), types.int64)
+    sorting.sort_rows(as_wholes(wide.data), *wide.shape, is_real(wide), as_wholes(out.data), work)
+    return contiguous(out, rows.dtype)
+
+
+def ordered_rows(rows: Array) -> Array:
+    wide = _widened(rows)
+    out, work = empty(wide.shape, types.intp), workspace(3 * sorting.padded_length(wide.shape[1]) + 1, types.int64)
+    sorting.order_rows(as_wholes(wide.data), *wide.shape, is_real(wide), out.data, work)
+    return out
+
+
+@replaces("numpy.sort")
+def sort(a: Operand, axis: Operand = -1, kind: Operand = None, *, stable: Operand = None) -> Array:
+    lanes = Lanes(a, axis)
+    return lanes.from_rows(sorted_rows(lanes.rows()))
+
+
+@replaces(".sort")
+def sort_in_place(a: Operand, axis: Operand = -1, kind: Operand = None, *, stable: Operand = None) -> None:
+    if not (isinstance(a, Array) and a.type.mutable) or axis is None:
+        raise NotCovered("it sorts an array that may be written, along one axis")
+    a[()] = sort(a, axis)
+
+
+@replaces("numpy.argsort", ".argsort")
+def argsort(a: Operand, axis: Operand = -1, kind: Operand = None, *, stable: Operand = None) -> Array:
+    lanes = Lanes(a, axis)
+    return lanes.from_rows(ordered_rows(lanes.rows()))
+
+
+def _partitioned(a: Operand, kth: Operand, axis: Operand) -> Lanes:
+    """A sorted array is partitioned at every place, and sorting is as quick as selection at the sizes met here."""
+    lanes, places = Lanes(a, axis), flattened(kth)
+    for index in each(places.size):
+        checked_index(places[index], lanes.length)
+    return lanes
+
+
+@replaces("numpy.partition")
+def partition(a: Operand, kth: Operand, axis: Operand = -1) -> Array:
+    lanes = _partitioned(a, kth, axis)
+    return lanes.from_rows(sorted_rows(lanes.rows()))
+
+
+@replaces("numpy.argpartition", ".argpartition")
+def argpartition(a: Operand, kth: Operand, axis: Operand = -1) -> Array:
+    lanes = _partitioned(a, kth, axis)
+    return lanes.from_rows(ordered_rows(lanes.rows()))
+
+
+def _precedes(first: Operand, second: Operand) -> Operand:
+    return (first < second) | ((second != second) & (first == first))
+
+
+def insertion_point(values: Array, item: Operand, side: str) -> Operand:
+    """By bisection, with no branch that depends on the data."""
+
+    def goes_after(index: Operand) -> Operand:
+        return _precedes(values[index], item) if side == "left" else ~_precedes(item, values[index])
+
+    low, count = Variable(0), Variable(values.size)
+    for _ in as_long_as(lambda: count.value > 1):
+        half = count.value >> 1
+        low.value += select(goes_after(low.value + half - 1), half, 0)
+        count.value -= half
+    with when(count.value == 1):
+        low.value += goes_after(low.value)
+    return low.value
+
+
+@replaces("numpy.searchsorted", ".searchsorted")
+def searchsorted(a: Operand, v: Operand, side: Operand = "left") -> Operand:
+    values, side = as_array(a), chosen(side, "side", ("left", "right"))
+    if values.ndim != 1:
+        raise NotCovered("it searches an array of one dimension")
+    return elementwise(lambda item: insertion_point(values, item, side), v, dtype=types.intp)
+
+
+@replaces("numpy.isin")
+def isin(element: Operand, test_elements: Operand, assume_unique: Operand = False, invert: Operand = False) -> Operand:
+    values = sort(test_elements, None)
+
+    def is_found(item: Operand) -> Operand:
+        place, found = insertion_point(values, item, "left"), Variable(False)
+        with when(place < values.size):
+            found.value = values[place] == item
+        return found.value != invert
+
+    return elementwise(is_found, element, dtype=types.boolean)
+
+
+@replaces("numpy.interp")
+def interp(x: Operand, xp: Operand, fp: Operand, left: Operand = None, right: Operand = None) -> Operand:
+    knots, heights = as_reals(xp), as_reals(fp)
+    if knots.ndim != 1 or heights.ndim != 1:
+        raise NotCovered("xp and fp must have one dimension")
+    require((knots.size == heights.size) & (knots.size > 0), "fp and xp must have one length, which is not 0")
+    last = knots.size - 1
+
+    def at(point: Operand) -> Operand:
+        below = larger(insertion_point(knots, point, "right") - 1, 0)
+        above = smaller(below + 1, last)
+        slope = (heights[above] - heights[below]) / (knots[above] - knots[below])
+        inside = slope * (point - knots[below]) + heights[below]
+        inside = select(inside == inside, inside, slope * (point - knots[above]) + heights[above])  # infinite heights
+        is_flat = (point == knots[below]) | ((heights[below] == heights[above]) & ((point == point) | (last == 0)))
+        inside = select(is_flat, heights[below], inside)
+        inside = select(point > knots[last], heights[last] if right is None else right, inside)
+        return select(point < knots[0], heights[0] if left is None else left, inside)
+
+    return elementwise(at, x, dtype=types.float64)
+
+
+@replaces("numpy.unique")
+def unique(
+    ar: Operand, return_index: Operand = False, return_inverse: Operand = False, return_counts: Operand = False
+) -> Operand:
+    array = contiguous(ar)
+    values, size = flattened(array), array.size
+    order = argsort(values) if return_index or return_inverse else None
+    ranked = sort(values) if order is None else elementwise(lambda index: values[index], order, dtype=values.dtype)
+    starts, inverse, found = empty([size + 1], types.intp), empty(array.shape, types.intp), Variable(0)
+    for index in each(size):
+        starts[found.value] = index
+        found.value += (index == 0) | _precedes(ranked[larger(index - 1, 0)], ranked[index])
+        if order is not None:
+            inverse.data[order[index]] = found.value - 1
+    starts[found.value] = size
+    firsts = starts.view([found.value])
+    results = [elementwise(lambda index: ranked[index], firsts, dtype=values.dtype)]
+    if order is not None and return_index:
+        results.append(elementwise(lambda index: order[index], firsts, dtype=types.intp))
+    if return_inverse:
+        results.append(inverse)
+    if return_counts:
+        results.append(starts.view([found.value], offset=1) - firsts)
+    return tuple(results) if len(results) > 1 else results[0]
+
+
+@supplies("scipy.stats.rankdata")
+def rankdata(a: Operand, method: Operand = "average", *, axis: Operand = None) -> Array:
+    method = chosen(method, "method", ("average", "min", "max", "dense", "ordinal"))
+    lanes = Lanes(a, axis)
+    rows = lanes.rows()
+    orders, out = ordered_rows(rows), empty(rows.shape, types.float64 if method == "average" else types.int64)
+    for row in each(select(lanes.length > 0, lanes.count, 0)):
+        values, order, ranks = rows[row], orders[row], out[row]
+        first, groups = Variable(0), Variable(0)
+        for stop in each(1, lanes.length + 1):
+            with when(
+                (stop == lanes.length) | (values[order[smaller(stop, lanes.length - 1)]] != values[order[stop - 1]])
+            ):
+                groups.value += 1
+                for index in each(first.value, stop):
+                    ranks[order[index]] = {
+                        "average": 0.5 * (first.value + 1 + stop),
+                        "min": first.value + 1,
+                        "max": stop,
+                        "dense": groups.value,
+                        "ordinal": index + 1,
+                    }[method]
+                first.value = stop
+        largest = values[order[lanes.length - 1]]
+        if method == "average":
+            with when(largest != largest):
+                ranks[()] = math.nan
+        else:
+            require(largest == largest, "whole ranks cannot be given to NaN")
+    return lanes.from_rows(out)

@@ -1,0 +1,61 @@
+"""Python's own max, min, sum, any and all, on numbers of mixed types, lists and arrays."""
+
+import functools
+
+from mcverify.kernels.library.emitting.arrays import Array, as_array
+from mcverify.kernels.library.emitting.lanes import Lanes
+from mcverify.kernels.library.emitting.stubs import replaces, supplies
+from mcverify.kernels.library.emitting.values import NotCovered, Operand, larger, smaller
+from mcverify.kernels.library.functions.reductions import Combine, all_true, any_true, fold, total
+
+
+def _sequence(iterable: Operand) -> Array:
+    """What Python's own functions may be given here."""
+    array: Array = as_array(iterable)
+    if array.ndim == 0:
+        raise NotCovered("a number is not iterable")
+    return array
+
+
+def _python_extreme(operands: tuple[Operand, ...], combine: Combine) -> Operand:
+    """Python keeps the first of two values that do not compare, so a NaN counts only if it comes first."""
+    items = operands[0] if len(operands) == 1 else operands
+    if isinstance(items, tuple):
+        numbers = list(map(as_array, items))
+        if any(number.ndim for number in numbers):
+            raise NotCovered("it compares numbers; np.maximum and np.minimum compare arrays")
+        return functools.reduce(combine, numbers)
+    array = _of_one_dimension(items)
+    return fold(Lanes(array, None), False, combine, array.dtype)
+
+
+@replaces("builtins.max")
+def python_max(*operands: Operand) -> Operand:
+    return _python_extreme(operands, larger)
+
+
+@replaces("builtins.min")
+def python_min(*operands: Operand) -> Operand:
+    return _python_extreme(operands, smaller)
+
+
+@replaces("builtins.sum")
+def python_sum(iterable: Operand, /, start: Operand = 0) -> Operand:
+    return total(_sequence(iterable), 0) + start
+
+
+def _of_one_dimension(iterable: Operand) -> Array:
+    array = _sequence(iterable)
+    if array.ndim > 1:
+        raise NotCovered("it takes numbers, not rows")
+    return array
+
+
+@supplies("builtins.any")
+def python_any(iterable: Operand, /) -> Operand:
+    return any_true(_of_one_dimension(iterable))
+
+
+@supplies("builtins.all")
+def python_all(iterable: Operand, /) -> Operand:
+    return all_true(_of_one_dimension(iterable))

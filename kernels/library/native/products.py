@@ -1,0 +1,135 @@
+"""Products of vectors and matrices. BLAS costs more to call than a small product takes, and cannot take any strides."""
+
+import operator
+
+from numba import types
+
+from mcverify.kernels.library.emitting.symbols import Native, Reals, Whole
+from mcverify.kernels.library.emitting.values import (
+    Operand,
+    Pointer,
+    Variable,
+    as_long_as,
+    each,
+    larger,
+    select,
+    site,
+    smaller,
+    stack_slots,
+    when,
+)
+from mcverify.kernels.library.native.sums import fold_along
+from mcverify.kernels.library.native.vectors import WIDTH, Register, fma, load, repeated, store
+
+_DEPTH = 128  # rows of the right factor in a panel, which then stays in the first cache
+_SIDE_BY_SIDE = 4
+
+
+@Native
+def dot(first: Reals, second: Reals, length: Whole, out: Reals) -> None:
+    def term(position: Operand, count: Operand) -> Operand:
+        return load(first + position, count) * load(second + position, count)
+
+    out[0] = fold_along(length, term, operator.add, 0.0).first
+
+
+@Native
+def dot_rows(matrix: Reals, rows: Whole, length: Whole, row_step: Whole, vector: Reals, out: Reals) -> None:
+    """matrix @ vector, for a matrix whose rows are contiguous."""
+    for top in each(0, rows, _SIDE_BY_SIDE):
+        group = [smaller(top + number, rows - 1) for number in range(_SIDE_BY_SIDE)]  # the last row may be repeated
+        sums = [Register(0.0) for _ in group]
+        for start in each(0, length, WIDTH):
+            weights = load(vector + start, length - start)
+            for row, total in zip(group, sums, strict=True):
+                total.value = fma(load(matrix + (row * row_step + start), length - start), weights, total.value)
+        for row, total in zip(group, sums, strict=True):
+            out[row] = total.value.folded().first
+
+
+@Native
+def combine_rows(matrix: Reals, rows: Whole, length: Whole, row_step: Whole, vector: Reals, out: Reals) -> None:
+    """vector @ matrix, for a matrix whose rows are contiguous."""
+    for left in each(0, length, _SIDE_BY_SIDE * WIDTH):
+        starts = [left + number * WIDTH for number in range(_SIDE_BY_SIDE)]
+        sums = [Register(0.0) for _ in starts]
+        for row in each(rows):
+            weight = repeated(vector[row])
+            for start, total in zip(starts, sums, strict=True):
+                total.value = fma(load(matrix + (row * row_step + start), length - start), weight, total.value)
+        for start, total in zip(starts, sums, strict=True):
+            store(out + start, total.value, length - start)
+
+
+def _tile_heights() -> dict[int, int]:
+    """For each width in vectors, the rows whose sums fit in the registers. No value depends on this."""
+    has_wide_registers = "+avx512f" in site().context.codegen().magic_tuple()[2]
+    return {1: 8, 2: 6, 3: 4} if has_wide_registers else {1: 6}
+
+
+def _pack(
+    panel: Pointer, vectors: int, corner: Pointer, depth: Operand, count: Operand, steps: tuple[Whole, Whole]
+) -> None:
+    with when(steps[1] == 1):
+        for row in each(depth):
+            for start in range(0, vectors * WIDTH, WIDTH):
+                store(panel + (row * (vectors * WIDTH) + start), load(corner + (row * steps[0] + start), count - start))
+    with when(steps[1] != 1):
+        for row in each(depth):
+            store(panel + ((row + 1) * (vectors * WIDTH) - WIDTH), repeated(0.0))
+        for column in each(count):
+            for row in each(depth):
+                panel[row * (vectors * WIDTH) + column] = corner[row * steps[0] + column * steps[1]]
+
+
+@Native
+def multiply(
+    left: Reals,
+    left_row_step: Whole,
+    left_column_step: Whole,
+    right: Reals,
+    right_row_step: Whole,
+    right_column_step: Whole,
+    rows: Whole,
+    length: Whole,
+    columns: Whole,
+    is_symmetric: Whole,
+    out: Reals,
+) -> None:
+    """out = left @ right. Each entry is one chain of fused multiply-adds, in the order of the shared index."""
+    heights = _tile_heights()
+    widest = max(heights) * WIDTH
+    panel = stack_slots(types.float64, _DEPTH * widest)
+    panel.llvm.align = 64
+    for front in each(0, larger(length, 1), _DEPTH):
+        depth, column = smaller(length - front, _DEPTH), Variable(0)
+        for _ in as_long_as(lambda: column.value < columns):  # noqa: B023 - called at once
+            first, remaining = column.value, columns - column.value
+            count = smaller(
+                remaining,
+                select((remaining > widest) & (remaining <= widest + WIDTH), larger(widest - WIDTH, WIDTH), widest),
+            )
+            corner = right + (front * right_row_step + first * right_column_step)
+            for vectors, height in heights.items():
+                with when((count + (WIDTH - 1)) >> 3 == vectors):
+                    _pack(panel, vectors, corner, depth, count, (right_row_step, right_column_step))
+                    starts = range(0, vectors * WIDTH, WIDTH)
+                    for top in each(0, select(is_symmetric, first + count, rows), height):
+                        group = [smaller(top + number, rows - 1) for number in range(height)]
+                        sources = [left + (row * left_row_step + front * left_column_step) for row in group]
+                        targets = [out + (row * columns + first) for row in group]
+                        so_far = select(front > 0, count, 0)
+                        sums = [[Register(load(target + at, so_far - at)) for at in starts] for target in targets]
+                        for index in each(depth):
+                            factors = [load(panel + (index * (vectors * WIDTH) + at)) for at in starts]
+                            for source, totals in zip(sources, sums, strict=True):
+                                weight = repeated(source[index * left_column_step])
+                                for factor, total in zip(factors, totals, strict=True):
+                                    total.value = fma(weight, factor, total.value)
+                        for target, totals in zip(targets, sums, strict=True):
+                            for at, total in zip(starts, totals, strict=True):
+                                store(target + at, total.value, count - at)
+            column.value += count
+    for row in each(select(is_symmetric, rows, 0)):
+        for other in each(row & -WIDTH):
+            out[row * columns + other] = out[other * columns + row]

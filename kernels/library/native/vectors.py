@@ -1,0 +1,157 @@
+"""Vectors of eight doubles or integers.
+
+The width is the same on every processor, and LLVM splits it where registers are narrower. So the order of a sum
+depends neither on the machine nor on where its values lie in memory.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from mcverify.kernels.library.emitting.values import Operand, Pointer, Value, as_value, cast, site
+
+WIDTH = 8
+_REALS, _WHOLES = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)
+
+
+def _arithmetic(on_reals: str, on_wholes: str) -> Callable[["Vector", Operand], "Vector"]:
+    def operation(self: "Vector", other: Operand) -> "Vector":
+        write = getattr(site().builder, on_reals if self.is_real else on_wholes)
+        return Vector(write(self.llvm, self.like(other).llvm))
+
+    return operation
+
+
+def _comparison(symbol: str) -> Callable[["Vector", Operand], "Vector"]:
+    def operation(self: "Vector", other: Operand) -> "Vector":
+        compare = site().builder.fcmp_ordered if self.is_real else site().builder.icmp_signed
+        return Vector(compare(symbol, self.llvm, self.like(other).llvm))
+
+    return operation
+
+
+def _intrinsic(name: str, returned: ir.Type, *arguments: Any) -> Any:
+    prototype = ir.FunctionType(returned, [argument.type for argument in arguments])
+    return site().builder.call(cgutils.get_or_insert_function(site().builder.module, prototype, name), arguments)
+
+
+class Vector:
+    """Eight doubles, integers or, from a comparison, truths."""
+
+    def __init__(self, llvm: Any) -> None:
+        self.llvm, self.is_real = llvm, llvm.type == _REALS
+
+    __add__, __sub__, __mul__ = _arithmetic("fadd", "add"), _arithmetic("fsub", "sub"), _arithmetic("fmul", "mul")
+    __truediv__, __rshift__, __lshift__ = _arithmetic("fdiv", ""), _arithmetic("", "ashr"), _arithmetic("", "shl")
+    __and__, __or__, __xor__ = _arithmetic("", "and_"), _arithmetic("", "or_"), _arithmetic("", "xor")
+    __lt__, __gt__, equals = _comparison("<"), _comparison(">"), _comparison("==")
+
+    def __abs__(self) -> "Vector":
+        return Vector(_intrinsic("llvm.fabs.v8f64", _REALS, self.llvm))
+
+    def like(self, other: Operand) -> "Vector":
+        if isinstance(other, Vector):
+            return other
+        return repeated(cast(other, types.float64 if self.is_real else types.int64))
+
+    def is_nan(self) -> "Vector":
+        return Vector(site().builder.fcmp_unordered("uno", self.llvm, self.llvm))
+
+    def choose(self, if_true: "Vector", if_false: Operand) -> "Vector":
+        return Vector(site().builder.select(self.llvm, if_true.llvm, if_true.like(if_false).llvm))
+
+    def reinterpreted(self) -> "Vector":
+        """Doubles as their bits, or bits as doubles."""
+        return Vector(site().builder.bitcast(self.llvm, _WHOLES if self.is_real else _REALS))
+
+    def shuffled(self, order: Sequence[int], other: "Vector | None" = None) -> "Vector":
+        """Positions from 8 up are the other's."""
+        positions = ir.VectorType(cgutils.int32_t, WIDTH)(list(order))
+        return Vector(site().builder.shuffle_vector(self.llvm, (other or self).llvm, positions))
+
+    def swapped(self, bits: int) -> "Vector":
+        """Position i takes the value at i XOR bits."""
+        return self.shuffled([position ^ bits for position in range(WIDTH)])
+
+    def folded(self, combine: Callable[["Vector", "Vector"], "Vector"] = __add__) -> "Vector":
+        """All eight combined, in every position."""
+        result = self
+        for bits in (4, 2, 1):
+            result = combine(result, result.swapped(bits))
+        return result
+
+    @property
+    def first(self) -> Operand:
+        from_vector = site().builder.extract_element(self.llvm, cgutils.int32_t(0))
+        return Value(types.float64 if self.is_real else types.int64, from_vector)
+
+
+def repeated(number: Operand) -> Vector:
+    llvm = as_value(number).llvm
+    blank = ir.VectorType(llvm.type, WIDTH)(ir.Undefined)
+    return Vector(site().builder.insert_element(blank, llvm, cgutils.int32_t(0))).shuffled([0] * WIDTH)
+
+
+def positions() -> Vector:
+    return Vector(_WHOLES(list(range(WIDTH))))
+
+
+def whole_vectors(count: Operand) -> Operand:
+    """Rounded up to a multiple of the width."""
+    return (count + (WIDTH - 1)) & -WIDTH
+
+
+def fma(first: Vector, second: Vector, addend: Vector) -> Vector:
+    return Vector(_intrinsic("llvm.fmuladd.v8f64", _REALS, first.llvm, second.llvm, addend.llvm))
+
+
+def greatest(first: Vector, second: Vector) -> Vector:
+    """Of values that are not NaN."""
+    return (first > second).choose(first, second)
+
+
+def least(first: Vector, second: Vector) -> Vector:
+    return (first < second).choose(first, second)
+
+
+def _place(data: Pointer) -> tuple[Any, str]:
+    kind, name = (_REALS, "v8f64") if data.type.dtype == types.float64 else (_WHOLES, "v8i64")
+    return site().builder.bitcast(data.llvm, kind.as_pointer()), name
+
+
+def load(data: Pointer, count: Operand = None, filler: Operand = 0) -> Vector:
+    """Given a count, memory past it is not touched, and the filler stands for it."""
+    place, name = _place(data)
+    kind = _REALS if data.type.dtype == types.float64 else _WHOLES
+    if count is None:
+        return Vector(site().builder.load(place, align=8, typ=kind))
+    mask, rest = positions() < count, Vector(kind(None)).like(filler)
+    return Vector(_intrinsic(f"llvm.masked.load.{name}.p0", kind, place, cgutils.int32_t(8), mask.llvm, rest.llvm))
+
+
+def store(data: Pointer, vector: Vector, count: Operand = None) -> None:
+    place, name = _place(data)
+    if count is None:
+        site().builder.store(vector.llvm, place, align=8)
+    else:
+        mask = positions() < count
+        _intrinsic(f"llvm.masked.store.{name}.p0", ir.VoidType(), vector.llvm, place, cgutils.int32_t(8), mask.llvm)
+
+
+class Register:
+    """A vector that a loop changes."""
+
+    def __init__(self, initial: Operand) -> None:
+        vector = initial if isinstance(initial, Vector) else repeated(initial)
+        self._slot = cgutils.alloca_once_value(site().builder, vector.llvm)
+
+    @property
+    def value(self) -> Vector:
+        return Vector(site().builder.load(self._slot))
+
+    @value.setter
+    def value(self, vector: Vector) -> None:
+        site().builder.store(vector.llvm, self._slot)
