@@ -1,239 +1,247 @@
 """`mc.measures`: bias, coverage and the like, with Monte Carlo errors, from any table of estimates."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-from statistics import NormalDist
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.csv
 
-from mcverify.errors import InputError, unknown
-from mcverify.inputs.columns import Sheet
-from mcverify.inputs.tables import read_sheet
-from mcverify.util import files
+from mcverify.errors import InputError, option, unknown
+from mcverify.evidence.measure_table import COLUMNS, Measured, Reading, chosen_measures, tabulate_measures
+from mcverify.evidence.measures import NEEDS, PAIRED, Estimates, Measure, measures_of
+from mcverify.inputs.estimates import EstimatesTable, Group, Labels, aligned_rows
+from mcverify.inputs.options import checked_options
+from mcverify.inputs.sources import read_sheet
+from mcverify.results.report.exports import check_destination, write_measures
 
-Measure = tuple[str, float, float, int]  # its name, estimate and MCSE, and the rows that it rests on
-_FIXED = ("measure", "estimate", "mcse", "replicates", "missing")
-_FORMULA_STARTS = r"^[=@+\-\t\r]"
+Columns = str | Sequence[str | None] | None
 
 
-class Rows(NamedTuple):
-    """One group's columns. What the table lacks is None."""
+class _Method(NamedTuple):
+    """One group of rows, in one column of estimates."""
 
-    estimate: np.ndarray
-    truth: np.ndarray
-    se: np.ndarray | None
-    lower: np.ndarray | None
-    upper: np.ndarray | None
+    group: Group
+    columns: Estimates  # of the whole table
 
-    def take(self, rows: np.ndarray) -> "Rows":
-        return Rows(self.estimate[rows], self.truth[rows], *(None if c is None else c[rows] for c in self[2:]))
+    def at(self, rows: np.ndarray) -> Estimates:
+        return Estimates(*(np.where(rows < 0, np.nan, np.asarray(column)[rows]) for column in self.columns))
 
 
 def measures(
-    table: Any,
+    table: object,
     *,
-    estimate: str,
-    truth: float | str,
-    se: str | None = None,
-    lower: str | None = None,
-    upper: str | None = None,
+    estimate: str | Sequence[str],
+    truth: float | str | Sequence[float | str],
+    se: Columns = None,
+    df: float | Columns = None,
+    lower: Columns = None,
+    upper: Columns = None,
+    p_value: Columns = None,
     by: str | Sequence[str] = (),
     level: float = 0.95,
     null: float = 0.0,
-    reference: Any = None,
+    reference: object = None,
     replicate: str | None = None,
+    measures: str | Sequence[str] | None = None,
     out: str | Path | None = None,
+    header: bool = True,
+    separator: str | None = None,
+    decimal: str | None = None,
+    skip: int = 0,
+    sheet: str | int | None = None,
 ) -> pa.Table:
-    """One row for each group and measure, from a file, a data frame or an Arrow table.
+    """Measure the performance of methods from their estimates in the replicates of a simulation.
 
-    `truth` is a number or a column. Intervals are `lower` to `upper`, or else estimate ± z·se at `level`;
-    `power` is the share that exclude `null`. `reference` names a method, that is a value of one `by` column
-    ("CC" or "method=CC"), for relative precision; rows are paired by the `replicate` column, or in order.
-    A row with a missing estimate, truth, se or limit is left out, and counted in `missing`.
+    With e = estimate − truth over R replicates, `bias` is the mean of e, `empirical_se` its SD, `mse` the mean of e²,
+    and `coverage` the share of intervals that hold the truth. docs/measures.md defines all the measures. A value that
+    is missing or infinite leaves its row out of the measures that need it.
+
+    Parameters
+    ----------
+    table : a path, a data frame or an Arrow table, with a row for each replicate of each group
+    estimate : the column of estimates, or several, each of which is then a method
+    truth : a number or a column, or one for each column of estimates
+    se, lower, upper, p_value : a column for each column of estimates, with None for a method that has none
+    df : the degrees of freedom of a t interval, as a number or a column, or one for each column of estimates
+    by : the columns whose values make the groups
+    level : of the intervals made from `se`; a p-value of at most 1 − level rejects
+    null : without p-values, `power` is the share of intervals that exclude this
+    reference : the method that the others are compared with, as "CC" or "method=CC"
+    replicate : the column that pairs the methods' rows
+    measures : the names of those that are wanted; by default, all that the columns allow
+    out : a .parquet, .csv, .tsv, .tex or .md file to write
+    header, separator, decimal, skip, sheet : how to read a file, where its content leaves a doubt
+
+    Returns
+    -------
+    pyarrow.Table
+        A row for each group and measure: the labels, `measure`, `estimate`, `mcse`, `replicates` and `missing`.
+        `schema.metadata[b"notes"]` says what was read, and why any measure is left out.
+
+    Examples
+    --------
+    >>> found = measures({"b": [0.4, 0.5, 0.9]}, estimate="b", truth=0.5, measures="bias")
+    >>> round(found["estimate"][0].as_py(), 3)
+    0.1
     """
-    if (lower is None) != (upper is None):
-        raise InputError("give both lower and upper, or neither")
     if not 0 < level < 1:
-        raise InputError(f"level = {level} must lie between 0 and 1")
-    sheet = read_sheet(table, header=True)
-    rows = _read_rows(sheet, estimate, truth, se, lower, upper)
-    names = [part.strip() for name in ([by] if isinstance(by, str) else by) for part in _split(sheet, name)]
-    keys = {sheet.columns.column_names[_find(sheet, name)]: sheet.labels(_find(sheet, name)) for name in names}
-    for name in keys.keys() & set(_FIXED):
-        raise InputError(f"a group column cannot be called {name!r}, which is a column of the results: rename it")
-    groups = _groups(keys, len(rows.estimate))
-    partners = _partners(keys, groups, reference)
-    pairing = (
-        None if replicate is None else np.array(sheet.labels(_find(sheet, replicate)).cast(pa.string()).fill_null(""))
-    )
-    is_complete = np.logical_and.reduce([~np.isnan(column) for column in rows if column is not None])
-    found = []
-    with np.errstate(all="ignore"):
-        for key, members in groups.items():
-            values = list(_group_measures(rows.take(members[is_complete[members]]), level, null))
-            if key in partners:
-                mine, theirs = _paired(members, groups[partners[key]], pairing, is_complete)
-                values.append(
-                    _relative_precision((rows.estimate - rows.truth)[mine], (rows.estimate - rows.truth)[theirs])
-                )
-            found += [(members[0], *value, len(members) - value[3]) for value in values]
-    first_rows, *columns = zip(*found, strict=True)
-    fixed = {name: pa.array(np.array(c), from_pandas=True) for name, c in zip(_FIXED, columns, strict=True)}
-    result = pa.table({name: column.take(np.array(first_rows)) for name, column in keys.items()} | fixed)
+        raise InputError(f"{option('level', level)} must lie between 0 and 1, as 0.95 does")
+    if not math.isfinite(null):
+        raise InputError(f"{option('null', null)} must be a finite number")
     if out is not None:
-        _write(result, Path(out), table)
+        check_destination(Path(out), table)
+    wanted = chosen_measures(measures, _lacking(se, lower, p_value, reference))
+    options = {"header": header, "separator": separator, "decimal": decimal, "skip": skip, "sheet": sheet}
+    source = EstimatesTable(read_sheet(table, checked_options(options)))
+    columns = _columns(source, estimate, truth=truth, se=se, df=df, lower=lower, upper=upper, p_value=p_value)
+    by_columns = [source.column(name) for name in source.names(by) if name]
+    keys = {source.sheet.name(column): source.sheet.labels(column) for column in by_columns}
+    kinds = {name: labels.type for name, labels in keys.items()}
+    if clashes := [name for name in keys if name in COLUMNS]:
+        raise InputError(f"a group column cannot be called {clashes[0]!r}, which is a column of the results: rename it")
+    groups, is_wide = source.groups(list(keys.values())), len(columns) > 1
+    if is_wide:
+        kinds[next(name for name in ("method", "estimator", "estimate column") if name not in keys)] = pa.string()
+    methods = {
+        (*group.labels, name) if is_wide else group.labels: _Method(group, found)
+        for group in groups
+        for name, found in columns.items()
+    }
+    names, notes = list(kinds), []
+    position, baseline = _reference(names, list(methods), reference) if reference is not None else (None, None)
+    found: dict[Labels, list[Measure]] = {}
+    comparisons = _comparisons(methods, position, baseline)
+    pairing = source.column(replicate) if replicate is not None else _found_pairing(source, methods, comparisons)
+    codes = None if pairing is None else source.codes(pairing)
+    for partner, members in comparisons:
+        rows = aligned_rows((methods[labels].group for labels in members), None if partner is None else codes)
+        batch = {labels: methods[labels].at(own) for labels, own in zip(members, rows, strict=True)}
+        found |= measures_of([batch].__iter__, reference=partner, level=level, null=null)
+    shape = source.sheet.describe(sum(len(group.rows) for group in groups), sorted(source.used))
+    notes.append(f"Read {source.sheet.source}: {shape}.")
+    if reference is not None:
+        how = "in order" if pairing is None else f"by {source.sheet.name(pairing)}"
+        notes.append(f"Comparisons are with {baseline}, on rows paired {how}.")
+    method_column = _method_column(names, is_wide) if position is None else names[position]
+    measured = [Measured(labels, len(method.group.rows), found[labels]) for labels, method in methods.items()]
+    result = tabulate_measures(kinds, measured, wanted, Reading(method_column, tuple(notes)))
+    if out is not None:
+        write_measures(result, Path(out))
     return result
 
 
-def _split(sheet: Sheet, names: str) -> list[str]:
-    return [names] if names in sheet.columns.column_names else names.split(",")
+def _lacking(se: Columns, lower: Columns, p_value: Columns, reference: object) -> dict[str, str]:
+    """The options that each impossible measure needs."""
+    limits = f"{option('lower')} and {option('upper')}"
+    cures = {}
+    if se is None:
+        cures[NEEDS["model_se"]] = option("se")
+    if se is None and lower is None:
+        cures[NEEDS["coverage"]] = f"{option('se')}, or {limits}"
+    if se is None and lower is None and p_value is None:
+        cures[NEEDS["power"]] = f"{option('p_value')}, {option('se')}, or {limits}"
+    lacking = {name: cures[need] for name, need in NEEDS.items() if need in cures}
+    return lacking | dict.fromkeys(PAIRED if reference is None else (), option("reference"))
 
 
-def _find(sheet: Sheet, name: str) -> int:
-    names = sheet.columns.column_names
-    matches = [j for j, other in enumerate(names) if other == name]
-    matches = matches or [j for j, other in enumerate(names) if other.strip().lower() == name.strip().lower()]
-    if len(matches) != 1:
-        raise (
-            InputError(f"{sheet.source} has {len(matches)} columns called {name!r}")
-            if matches
-            else unknown("column", name, names)
-        )
+def _columns(source: EstimatesTable, estimate: str | Sequence[str], **given: object) -> dict[str, Estimates]:
+    """The numbers that go with each column of estimates."""
+    estimates = [name for name in source.names(estimate) if name]
+    if not estimates or len({source.column(name) for name in estimates}) < len(estimates):
+        raise InputError(f"{option('estimate')} must name one column or more, each once")
+    names: dict[str, list[str | None]] = {}
+    for key, value in given.items():
+        items = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        names[key] = source.names([None if item is None else str(item) for item in items]) or [None] * len(estimates)
+        if key in ("truth", "df") and len(names[key]) == 1:
+            names[key] *= len(estimates)
+        if len(names[key]) != len(estimates):
+            raise InputError(
+                f"{option(key)} has {len(names[key])} entries, and {option('estimate')} has {len(estimates)}: give one "
+                "for each column of estimates, with an empty one for a method that has none. Numbers take a point"
+            )
+    return {
+        source.sheet.name(source.column(name)): _estimates(source, name, {key: names[key][j] for key in names})
+        for j, name in enumerate(estimates)
+    }
+
+
+def _estimates(source: EstimatesTable, estimate: str, names: dict[str, str | None]) -> Estimates:
+    if (names["lower"] is None) != (names["upper"] is None):
+        raise InputError(f"give both {option('lower')} and {option('upper')}, or neither")
+    if names["truth"] is None or names["truth"] == "nan":
+        raise InputError(f"{option('truth')} must be a number or a column")
+    truth, df = source.number_or_column(names["truth"]), source.number_or_column(names["df"])
+    se, lower, upper, p_value = (source.numbers(names[key]) for key in ("se", "lower", "upper", "p_value"))
+    source.refuse(np.isinf(truth), names["truth"], "is not a possible truth")
+    source.refuse(df <= 0, names["df"], "is not a possible number of degrees of freedom")
+    source.refuse(se < 0, names["se"], "is not a possible standard error: mend it, or leave the cell empty")
+    source.refuse((p_value < 0) | (p_value > 1), names["p_value"], "is not a possible p-value")
+    source.refuse(lower > upper, names["lower"], "is a lower limit above the upper")
+    return Estimates(source.numbers(estimate), truth, se=se, df=df, lower=lower, upper=upper, p_value=p_value)
+
+
+def _reference(names: list[str], methods: list[Labels], reference: object) -> tuple[int, object]:
+    """The position among the labels of the one that names methods, and the reference's value there."""
+    if not names:
+        raise InputError(f"{option('reference')} needs methods: name their column with {option('by')}")
+    column, _, rest = str(reference).partition("=")
+    named = [position for position, name in enumerate(names) if name.lower() == column.strip().lower()]
+    values = list(dict.fromkeys(pair for labels in methods for pair in enumerate(labels) if pair[1] is not None))
+    matches = [(position, value) for position, value in values if _is_called(value, str(reference))]
+    matches = matches or [(j, value) for j, value in values if j in named and _is_called(value, rest.strip())]
+    if not matches:
+        raise unknown("reference", reference, sorted({str(value) for _, value in values}))
+    if len(matches) > 1:
+        raise InputError(f"more than one column has the value {reference}: write {names[matches[0][0]]}={reference}")
     return matches[0]
 
 
-def _read_rows(sheet: Sheet, estimate: str, truth: float | str, *optional: str | None) -> Rows:
-    def numbers(name: str) -> np.ndarray:
-        values = sheet.numbers(_find(sheet, name))
-        is_se, is_limit = name == optional[0], name in optional[1:]
-        for row in np.flatnonzero(np.isinf(values) & (not is_limit) | (values < 0) & is_se)[:1]:
-            raise InputError(f"{sheet.place(row, _find(sheet, name))}: {values[row]} is not a possible value")
-        return values
-
+def _is_called(label: object, text: str) -> bool:
+    if isinstance(label, str | bool):
+        return str(label).casefold() == text.casefold()
     try:
-        is_column = truth in sheet.columns.column_names
-        truths = numbers(str(truth)) if is_column else np.full(len(sheet.columns), float(truth))
-    except InputError:
-        raise
+        return label == float(text)
     except ValueError:
-        truths = numbers(str(truth))
-    rows = Rows(numbers(estimate), truths, *(None if name is None else numbers(name) for name in optional))
-    if rows.lower is not None and rows.upper is not None:
-        for row in np.flatnonzero(rows.lower > rows.upper)[:1]:
-            raise InputError(f"{sheet.place(row, _find(sheet, optional[1] or ''))}: the lower limit is above the upper")
-    return rows
+        return False
 
 
-def _groups(keys: dict[str, pa.Array], count: int) -> dict[tuple[Any, ...], np.ndarray]:
-    """Each group's rows, in order of first appearance."""
-    if not keys:
-        return {(): np.arange(count)}
-    table = pa.table([*keys.values(), np.arange(count)], names=[*map(str, range(len(keys))), "row"])
-    grouped = table.group_by(table.column_names[:-1], use_threads=False).aggregate([("row", "list")])
-    labels = zip(*(grouped[name].to_pylist() for name in table.column_names[:-1]), strict=True)
-    members = [rows.values.to_numpy() for rows in grouped["row_list"]]
-    return dict(sorted(zip(labels, members, strict=True), key=lambda group: group[1][0]))
+def _comparisons(
+    methods: dict[Labels, _Method], position: int | None, baseline: object
+) -> list[tuple[Labels | None, list[Labels]]]:
+    """Each reference, with the methods that share its other labels. A method that has none stands alone."""
+    shared: dict[Labels, list[Labels]] = defaultdict(list)
+    alone: list[tuple[Labels | None, list[Labels]]] = []
+    for labels in methods:
+        partner = None if position is None else (*labels[:position], baseline, *labels[position + 1 :])
+        if partner is not None and partner in methods:
+            shared[partner].append(labels)
+        else:
+            alone.append((None, [labels]))
+    return [*shared.items(), *alone]
 
 
-def _partners(keys: dict[str, pa.Array], groups: dict[tuple[Any, ...], Any], reference: Any) -> dict[Any, Any]:
-    """For each group, the one with the reference method and the same other labels."""
-    if reference is None:
-        return {}
-    options = {(position, key[position]) for key in groups for position in range(len(keys))}
-    names = list(keys)
-    matches = [(j, value) for j, value in options if str(reference) in (str(value), f"{names[j]}={value}")]
-    if not matches:
-        raise unknown("reference", reference, sorted({str(value) for _, value in options}))
-    if len(matches) > 1:
-        raise InputError(f"more than one column has the value {reference}: write it as COLUMN={reference}")
-    position, value = matches[0]
-    partners = {key: (*key[:position], value, *key[position + 1 :]) for key in groups}
-    return {key: partner for key, partner in partners.items() if partner in groups}
+def _found_pairing(
+    source: EstimatesTable, methods: dict[Labels, _Method], comparisons: list[tuple[Labels | None, list[Labels]]]
+) -> int | None:
+    pairs = [
+        (methods[labels].group, methods[partner].group)
+        for partner, members in comparisons
+        for labels in members
+        if partner is not None and methods[labels].group is not methods[partner].group
+    ]
+    column = source.replicate_column(pairs) if pairs else None
+    if column is not None:
+        source.used.add(column)
+    return column
 
 
-def _paired(
-    mine: np.ndarray, theirs: np.ndarray, pairing: np.ndarray | None, is_complete: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    if pairing is not None:
-        if any(len(set(pairing[rows])) < len(rows) for rows in (mine, theirs)):
-            raise InputError("the replicate column repeats a value within a group: add the missing column to `by`")
-        _, left, right = np.intersect1d(pairing[mine], pairing[theirs], return_indices=True)
-        mine, theirs = mine[left], theirs[right]
-    elif len(mine) != len(theirs):
-        raise InputError("the groups differ in size, so rows cannot be paired in order: name the replicate column")
-    both = is_complete[mine] & is_complete[theirs]
-    return mine[both], theirs[both]
-
-
-def _sd(values: np.ndarray) -> Any:
-    return values.std(ddof=1) if len(values) > 1 else np.float64(np.nan)
-
-
-def _mean(name: str, values: np.ndarray) -> Measure:
-    return name, values.sum() / np.float64(len(values)), _sd(values) / np.sqrt(len(values)), len(values)
-
-
-def _rate(name: str, events: np.ndarray) -> Measure:
-    rate = events.sum() / np.float64(len(events))
-    return name, rate, np.sqrt(rate * (1 - rate) / len(events)), len(events)
-
-
-def _root(name: str, squares: np.ndarray) -> Measure:
-    _, mean, error, count = _mean(name, squares)
-    return name, np.sqrt(mean), error and error / (2 * np.sqrt(mean)), count
-
-
-def _group_measures(rows: Rows, level: float, null: float) -> Iterator[Measure]:
-    """Spread is that of estimate − truth, so that a truth which varies by row does not count as noise."""
-    errors, count = rows.estimate - rows.truth, len(rows.estimate)
-    spread, relative_error_of_spread = _sd(errors), 1 / np.sqrt(np.float64(2 * (count - 1)))
-    yield _mean("bias", errors)
-    yield _mean("relative_bias", 100 * errors / np.where(rows.truth == 0, np.nan, rows.truth))
-    yield "empirical_se", spread, spread * relative_error_of_spread, count
-    yield _mean("mse", errors**2)
-    yield _root("rmse", errors**2)
-    lower, upper, z, se = rows.lower, rows.upper, NormalDist().inv_cdf(0.5 + level / 2), rows.se
-    if se is not None:
-        _, model, model_error, _ = measure = _root("model_se", se**2)
-        yield measure
-        ratio = 100 * model / spread if spread else math.nan
-        yield ("relative_error", ratio - 100, ratio * np.hypot(model_error / model, relative_error_of_spread), count)
-        if lower is None:
-            lower, upper = rows.estimate - z * se, rows.estimate + z * se
-    if lower is not None and upper is not None:
-        yield _rate("coverage", (lower <= rows.truth) & (rows.truth <= upper))
-        yield _mean("width", upper - lower)
-        yield _rate("power", (lower > null) | (upper < null))
-
-
-def _relative_precision(mine: np.ndarray, reference: np.ndarray) -> Measure:
-    count, ratio = len(mine), (_sd(reference) / _sd(mine)) ** 2
-    if count < 2 or np.array_equal(mine, reference):
-        return "relative_precision", 100 * (ratio - 1), 0 * ratio, count
-    unshared = max(0.0, 1 - np.corrcoef(mine, reference)[0, 1] ** 2)
-    return "relative_precision", 100 * (ratio - 1), 200 * ratio * np.sqrt(unshared / (count - 1)), count
-
-
-def _write(result: pa.Table, path: Path, source: Any) -> None:
-    if isinstance(source, str | Path) and path.exists() and path.samefile(source):
-        raise InputError(f"{path} is the table of estimates: choose another --out")
-    if path.suffix.lower() not in (".parquet", ".csv", ".tsv"):
-        raise InputError(f"{path}: the output must end in .parquet, .csv or .tsv")
-    if path.suffix.lower() == ".parquet":
-        return files.write_parquet(result, path)
-
-    def as_text(column: Any) -> Any:  # a leading apostrophe keeps a spreadsheet from running a label as a formula
-        return (
-            pc.replace_substring_regex(column, _FORMULA_STARTS, r"'\0") if pa.types.is_string(column.type) else column
-        )
-
-    safe = pa.table(list(map(as_text, result.columns)), names=as_text(pa.array(result.column_names)).to_pylist())
-    with files.replacing(path) as file:
-        pyarrow.csv.write_csv(
-            safe, file, pyarrow.csv.WriteOptions(delimiter="\t" if path.suffix.lower() == ".tsv" else ",")
-        )
+def _method_column(names: list[str], is_wide: bool) -> str | None:
+    """The label whose values stand side by side."""
+    usual = [name for name in names if name.lower() in ("method", "model", "estimator")]
+    if usual and not is_wide:
+        return usual[0]
+    return names[-1] if names else None

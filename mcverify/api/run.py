@@ -103,6 +103,8 @@ def _anchored(tables: dict[str, dict[str, Any]], folder: Path) -> dict[str, Any]
     def anchor(value: Any) -> Any:
         if isinstance(value, list):
             return [anchor(item) for item in value]
+        if isinstance(value, dict) and "file" in value:
+            return value | {"file": anchor(value["file"])}
         is_path = isinstance(value, Path) or (isinstance(value, str) and "." in value and os.path.isfile(value))
         return os.path.abspath(value) if is_path else value
 

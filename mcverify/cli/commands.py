@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 import mcverify as mc
+from mcverify.cli.measures import measures
 from mcverify.errors import InputError, RunError, on_command_line
 from mcverify.util.formatting import printable
 
@@ -85,7 +86,7 @@ def _values(text: str) -> list[Any]:
     """Values as TOML has them, or else as bare words and formulas, split at commas outside brackets."""
     values, depth, start = [], 0, 0
     for position, character in enumerate(text + ","):
-        depth += (character in "([") - (character in ")]")
+        depth += (character in "([{") - (character in ")]}")
         if character == "," and (depth <= 0 or position == len(text)):
             word, start = text[start:position].strip(), position + 1
             try:
@@ -240,53 +241,7 @@ def solve(
         )
 
 
-def _column(help_text: str) -> Any:
-    return typer.Option(metavar="COL", help=help_text)
-
-
-@app.command()
-def measures(
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="CSV, TSV or Parquet, with a row for each estimate.")],
-    estimate: Annotated[str, _column("The estimates.")],
-    truth: Annotated[str, typer.Option(metavar="VALUE_OR_COL", help="The true value.")],
-    se: Annotated[str | None, _column("Their standard errors.")] = None,
-    lower: Annotated[str | None, _column("Their intervals' lower limits.")] = None,
-    upper: Annotated[str | None, _column("The upper limits.")] = None,
-    by: Annotated[
-        list[str] | None, typer.Option(metavar="COLS", help="The columns that make groups, separated by commas.")
-    ] = None,
-    level: Annotated[float, typer.Option(help="Of the intervals made from --se.")] = 0.95,
-    null: Annotated[float, typer.Option(help="Power is the share of intervals that exclude this.")] = 0.0,
-    reference: Annotated[
-        str | None, typer.Option(metavar="VALUE", help="The method that relative precision is against.")
-    ] = None,
-    replicate: Annotated[str | None, _column("Pairs the methods' rows; by default they pair in order.")] = None,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help=".parquet, .csv or .tsv.")] = None,
-) -> None:
-    """Bias, coverage and so on, with Monte Carlo errors, from a table of estimates."""
-    with _reporting():
-        from mcverify.results.terminal import overview
-        from mcverify.util import formatting
-
-        found = mc.measures(
-            file, estimate=estimate, truth=truth, se=se, lower=lower, upper=upper, by=by or (), level=level,
-            null=null, reference=reference, replicate=replicate, out=out,
-        )  # fmt: skip
-        groups = found.column_names[: found.column_names.index("measure")]
-        rows = [
-            [
-                *(formatting.setting(row[name]) for name in groups),
-                row["measure"],
-                formatting.with_error(row["estimate"], row["mcse"]),
-                row["replicates"],
-                row["missing"],
-            ]
-            for row in found.slice(0, 1000).to_pylist()
-        ]
-        header = [*groups, "measure", "estimate (MCSE)", "replicates", "missing"]
-        _print(overview.table(header, rows, header[-3:]))
-        if len(found) > len(rows):
-            print(f"The first {len(rows):,} of {len(found):,} rows; --out gets all.")
+app.command()(_reporting()(measures))
 
 
 @app.command()

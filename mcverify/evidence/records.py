@@ -34,6 +34,7 @@ class Manifest:
     featured: list[str] = field(default_factory=list)
     fingerprint: str = ""
     tables: dict[str, str] = field(default_factory=dict)  # the digest of each table, by its label
+    table_shapes: dict[str, str] = field(default_factory=dict)  # what was read of each, in words
     devices: list[str] = field(default_factory=list)
     shard: list[int] | None = None
     until_decided: bool = False

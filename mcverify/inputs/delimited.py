@@ -1,125 +1,114 @@
-"""Delimited text as people save it: its separator, title rows, header and decimal mark."""
+"""Delimited text: its separator, and its cells as text."""
 
 import csv
-import io
 import itertools
 import re
-from collections import Counter
+from collections.abc import Iterator
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from mcverify.errors import InputError
-from mcverify.inputs.columns import MISSING, TRUTH, Sheet
+from mcverify.errors import InputError, brief
+from mcverify.inputs.cells import is_missing, is_name, is_number
+from mcverify.inputs.columns import Sheet
+from mcverify.inputs.layout import HEAD_ROWS, Layout, Row, find_layout, lower_rows
+from mcverify.inputs.options import ReadOptions
 
-_SEPARATORS = "\t;,| "
-_NUMBER = re.compile(r"\s*[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?\s*")
-_SAMPLE_LINES = 50
-
-
-def _split(line: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=separator, skipinitialspace=True))]
-
-
-def _separator(sample: list[str]) -> str:
-    """The first of tab, semicolon, comma, bar and space that most lines have outside quotes."""
-    for separator in _SEPARATORS:
-        if 2 * sum(len(_split(line.strip(" "), separator)) > 1 for line in sample) > len(sample):
-            return separator
-    return ","
+_LINE = re.compile(r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+")
+_DECIMAL_COMMA = re.compile(r"[-+−]?\d+(,\d+)?([eE][-+]?\d+)?")
+_NOTHING = " \t,;|\xa0\x1a"
 
 
-def _is_data(cells: list[str]) -> bool:
-    return any(_NUMBER.fullmatch(cell) or cell.lower() in TRUTH for cell in cells)
-
-
-def read_text(name: str, text: str, header: bool | None) -> Sheet:
-    numbered = [(i + 1, line) for i, line in enumerate(text.split("\n")) if line.strip(_SEPARATORS + '"\xa0\x1a')]
-    numbered = [(i, line) for i, line in numbered if not line.startswith("sep=")]  # Excel's hint
-    if not numbered:
-        raise InputError(f"{name} has no data")
-    separator = _separator([line for _, line in numbered[-_SAMPLE_LINES:]])
+def read_text(source: str, text: str, options: ReadOptions) -> Sheet:
+    skip = options.skip or int(text.startswith(("sep=", '"sep=')))  # Excel's hint is not part of the table
+    separator = options.separator or _separator(source, text, skip, options)
     if separator == " ":
-        numbered = [(i, " ".join(line.split())) for i, line in numbered]
-    rows = [_split(line, separator) for _, line in numbered[:_SAMPLE_LINES]]
-    width = Counter(len(row) for row in reversed(rows)).most_common(1)[0][0]
-    top = _title_rows(rows, width)
-    has_header = _has_header(name, rows[top], width) if header is None else header
-    names = [str(j + 1) for j in range(width)]
-    if has_header:
-        names = [""] * (len(rows[top]) == width - 1) + rows[top]  # R leaves its row labels' column out
-        names[0] = names[0].removeprefix("# ")  # as numpy.savetxt marks it
-        if len(names) != width:
-            raise InputError(f"{name}, line {numbered[top][0]}: the header has {len(names)} cells, the rows {width}")
-    body = numbered[top + has_header :]
-    if not body:
-        raise InputError(f"{name} has no data")
-    data = "\n".join(line for _, line in body) + "\n"
-    columns = _parse(name, data, separator, width, body).rename_columns(names)
-    # A separator at the end of each line makes a column with neither name nor content.
-    unnamed = [j for j in range(width) if not (has_header and names[j])]
-    blank = [j for j in unnamed if pc.all(pc.equal(pc.utf8_trim_whitespace(columns[j]), "")).as_py()]
-    columns = columns.select([j for j in range(width) if j not in blank])
-    decimal_comma = separator != "," or '"' in data
-    decimal_comma = decimal_comma and _has_decimal_commas(name, columns, separator)
-    return Sheet(name, columns, np.array([i for i, _ in body]), decimal_comma)
+        text = "\n".join(" ".join(line.split()) for line in text.splitlines())
+    layout = find_layout(source, _head(text, separator, skip), options)
+
+    def line_of(row: int) -> int:
+        whole = (found for found in _rows(text, separator, layout.lines_above) if len(found.cells) == layout.width)
+        return next(itertools.islice(whole, row, None)).first_line
+
+    cells = _parse(source, text, separator, layout)
+    sheet = Sheet(source, cells, options, layout.names, line_of=line_of, separator=separator, notes=layout.notes)
+    if '"' in text:  # a quote that is never closed takes the rows below it into its cell
+        swallowed_row = rf"[\r\n]([^\r\n]*\x{ord(separator):02x}){{{min(layout.width - 1, 20)}}}"
+        for column in range(layout.width):
+            sheet.refuse(pc.match_substring_regex(cells[column], swallowed_row), column, "has an unclosed quote")
+    return sheet
 
 
-def _title_rows(rows: list[list[str]], width: int) -> int:
-    """How many rows at the top are a title: words, in fewer cells than a header would have."""
-    for position, (row, following) in enumerate(itertools.pairwise(rows)):
-        filled = [cell for cell in row if cell]
-        is_header = len(filled) >= width - 1 and (len(filled) > 1 or len(row) == width) and _is_data(following)
-        is_short = len(row) != width or len(filled) < width - 1 or len(filled) == 1
-        if is_header or _is_data(row[:1]) or (_is_data(row) and len(row) == width) or not is_short:
-            return position
-    return len(rows) - 1
+def _rows(text: str, separator: str, skip: int) -> Iterator[Row]:
+    """Row by row, for the top of a table and for the place of a fault. The data are read by `_parse`."""
+    lines = itertools.islice((match[0] for match in _LINE.finditer(text)), skip, None)
+    reader, last_line = csv.reader(lines, delimiter=separator, skipinitialspace=True), skip
+    for cells in reader:
+        first_line, last_line = last_line + 1, skip + reader.line_num
+        yield Row(first_line, last_line, [cell.strip() for cell in cells])
 
 
-def _has_header(name: str, first: list[str], width: int) -> bool:
-    labels = first[1:] if first[0] == "" else first
-    counts = [[str(j + start) for j in range(len(labels))] for start in (0, 1)]
-    if labels in counts and len(first) + (first[0] != "") == width + 1 and labels == counts[0]:
-        raise InputError(
-            f"{name}: the first row is 0, 1, 2, …, which may be pandas' default header or data. "
-            "Set header = true or header = false"
-        )
-    if (labels in counts and len(labels) == width - 1) or not _is_data(first):
-        return True
-    if all(_is_data([cell]) or cell in MISSING for cell in first):
+def _head(text: str, separator: str, skip: int) -> list[Row]:
+    rows = (row for row in _rows(text, separator, skip) if any(cell.strip(_NOTHING) for cell in row.cells))
+    return list(itertools.islice(rows, HEAD_ROWS))
+
+
+def _separator(source: str, text: str, skip: int, options: ReadOptions) -> str:
+    """The first of tab, semicolon, comma, bar and space that cuts numbers out of most rows."""
+    csv.field_size_limit(2**31 - 1)  # under a wrong separator, a whole line is one cell
+    for separator in filter(text.__contains__, "\t;,| "):
+        head = _head(text, separator, skip)
+        lower = lower_rows(head)
+        cut = [row for row in lower if len(row.cells) > 1]
+        if separator == "," and options.decimal != "." and _may_be_one_column(head, options):
+            if options.decimal == ",":
+                break
+            row = next(row for row in reversed(head) if len(row.cells) > 1)
+            raise InputError(
+                f"{source}, line {row.first_line}: {','.join(row.cells)!r} may be one number or two. For one, give "
+                f"{options.spelling('decimal', ',')}; for two, {options.spelling('separator', ',')}"
+            )
+        if 2 * len(cut) > len(lower) and any(is_number(c) or is_missing(c) for row in cut for c in row.cells):
+            return separator
+    return ";" if options.decimal == "," else ","
+
+
+def _may_be_one_column(head: list[Row], options: ReadOptions) -> bool:
+    """Whether commas could be the decimal marks of a single column."""
+    words = list(itertools.takewhile(lambda row: any(map(is_name, row.cells)), head))
+    numbers = [row.cells for row in head[len(words) :] if any(map(is_number, row.cells))]
+    if all(len(cells) == 1 for cells in numbers) or not all(
+        _DECIMAL_COMMA.fullmatch(",".join(cells)) for cells in numbers
+    ):
         return False
-    raise InputError(
-        f"{name}: row 1 mixes words and numbers, as in column "
-        f"{next(j + 1 for j, cell in enumerate(first) if not _is_data([cell]) and cell not in MISSING)}. "
-        "Mend that cell, or set header = true if the row holds names"
-    )
+    if options.decimal == "," or words:
+        return options.decimal == "," or len(words[-1].cells) == 1
+    return not all(cell in ("0", "1") for cells in numbers for cell in cells)
 
 
-def _parse(name: str, data: str, separator: str, width: int, body: list[tuple[int, str]]) -> pa.Table:
-    positions = [str(j) for j in range(width)]
+def _parse(source: str, text: str, separator: str, layout: Layout) -> pa.Table:
+    positions = [str(column) for column in range(layout.width)]
+    nulls = {"null_values": [""], "strings_can_be_null": True, "quoted_strings_can_be_null": False}
     try:
         return pyarrow.csv.read_csv(
-            io.BytesIO(data.encode()),
-            pyarrow.csv.ReadOptions(column_names=positions, block_size=1 << 26),
-            pyarrow.csv.ParseOptions(delimiter=separator),
-            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string())),
+            pa.BufferReader((text + "\n").encode()),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=1 << 26, skip_rows=layout.lines_above, column_names=positions
+            ),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=True, invalid_row_handler=_skip_if_empty),
+            pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(positions, pa.string()), **nulls),
         )
     except pa.ArrowInvalid:
-        for row, (line_number, line) in enumerate(body):
-            if (found := len(_split(line, separator))) != width:
+        rows = (row for row in _rows(text, separator, layout.lines_above) if row.filled)
+        for position, row in enumerate(rows):
+            if len(row.cells) != layout.width:
                 raise InputError(
-                    f"{name}, row {row + 1} (line {line_number}) has {found} cells, where others have {width}"
+                    f"{source}, row {position + 1} (line {row.first_line}) has {len(row.cells)} cells, where others "
+                    f"have {layout.width}: mend or delete {brief(separator.join(row.cells))}"
                 ) from None
         raise
 
 
-def _has_decimal_commas(name: str, columns: pa.Table, separator: str) -> bool:
-    def anywhere(pattern: str) -> bool:
-        return any(pc.any(pc.match_substring_regex(column, pattern)).as_py() for column in columns)
-
-    # 1,234 could be a thousand and more; 0,123 and 1,23 could not.
-    if anywhere(r"^\s*[-+−]?(0?,\d+|\d{4,},\d+|\d+,(\d{1,2}|\d{4,})|\d+,\d+[eE][-+]?\d+)\s*$"):
-        return True
-    return separator == ";" and anywhere(r"^\s*[-+−]?\d+,\d+\s*$")
+def _skip_if_empty(row: pyarrow.csv.InvalidRow) -> str:
+    return "error" if row.text.strip(_NOTHING) else "skip"

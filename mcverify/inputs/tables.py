@@ -1,88 +1,34 @@
-"""The one reader of users' tables: CSV, TSV, Parquet, .npy, arrays and data frames."""
+"""`mc.Table`: a user's table as a parameter of an experiment."""
 
-import csv
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.csv
-import pyarrow.parquet as pq
 
 from mcverify.errors import InputError
+from mcverify.inputs import sizes
 from mcverify.inputs.columns import Sheet
-from mcverify.inputs.delimited import read_text
-from mcverify.util.limits import require_memory
+from mcverify.inputs.options import KEYS, ReadOptions, checked_options
+from mcverify.inputs.sources import read_sheet
 
-_ROW_LABEL_NAMES = ("", "Unnamed: 0", "__index_level_0__")
-
-
-def read_sheet(source: Any, header: bool | None = None) -> Sheet:
-    """A file, an array or a data frame as columns, without any unnamed first column of row labels."""
-    if not isinstance(source, str | Path):
-        return _without_row_labels(Sheet("the table", _from_object(source, "the table")))
-    path = Path(source)
-    try:
-        require_memory(4 * path.stat().st_size, f"reading {path.name}")
-        match path.suffix.lower():
-            case ".npy":
-                sheet = Sheet(path.name, _from_object(np.load(path, allow_pickle=False), path.name))
-            case ".parquet" | ".pq":
-                sheet = Sheet(path.name, _without_index(pq.read_table(path)))
-            case ".xls" | ".xlsx" | ".ods":
-                raise InputError(f"{path.name} is a workbook: save the sheet as CSV")
-            case _:
-                sheet = read_text(path.name, path.read_text(encoding="utf-8-sig"), header)
-    except InputError:
-        raise
-    except UnicodeDecodeError:
-        raise InputError(f"{path.name} is not UTF-8 text: save it as CSV UTF-8") from None
-    except (OSError, ValueError, EOFError, csv.Error) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
-    return _without_row_labels(sheet)
-
-
-def _from_object(source: Any, name: str) -> pa.Table:
-    try:
-        if hasattr(source, "iloc"):  # pandas: by position, so that neither the index nor mixed columns interfere
-            columns = [source.iloc[:, j] for j in range(source.shape[1])]
-            arrays = [pa.array(c.astype("string") if c.dtype == object else c) for c in columns]
-            return pa.table(arrays, names=[str(label) for label in source.columns])
-        if hasattr(source, "__arrow_c_stream__") or isinstance(source, dict):
-            return pa.table(source)
-        values = np.asarray(source)
-        if values.ndim != 2:
-            raise InputError(f"{name} must have rows and columns, not shape {values.shape}")
-        return pa.table(list(np.asfortranarray(values).T), names=[str(j + 1) for j in range(values.shape[1])])
-    except InputError:
-        raise
-    except (pa.ArrowException, ValueError, TypeError, IndexError) as error:
-        raise InputError(f"{name} is not a table of numbers: {error}") from None
-
-
-def _without_index(table: pa.Table) -> pa.Table:
-    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
-    return table.drop_columns([name for name in index if isinstance(name, str) and name.startswith("__")])
-
-
-def _without_row_labels(sheet: Sheet) -> Sheet:
-    columns = sheet.columns
-    if columns.num_columns and columns.column_names[0] in _ROW_LABEL_NAMES:
-        columns = columns.remove_column(0)
-    if not columns.num_rows or not columns.num_columns:
-        raise InputError(f"{sheet.source} has no data")
-    return Sheet(sheet.source, columns, sheet.lines, sheet.decimal_comma)
+if TYPE_CHECKING:
+    from pydantic_core import core_schema
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """A matrix of finite numbers that came from the user. It is known by its content."""
+    """A matrix of finite numbers that came from the user. It is known by its content.
+
+    Annotate a parameter with it, as in `def resample(rng, data: mc.Table)`. The parameter then takes a path, an
+    array, a data frame, or a path with options: `{"file": "data.xlsx", "sheet": "2026", "columns": ["x", "y"]}`.
+    """
 
     values: np.ndarray
     digest: str
     label: str
+    description: str = ""  # the shape that was read, and what was left out
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Table) and other.digest == self.digest
@@ -91,37 +37,71 @@ class Table:
         return hash(self.digest)
 
     @classmethod
-    def __get_pydantic_core_schema__(cls, source: Any, handler: Any) -> Any:
+    def __get_pydantic_core_schema__(cls, source: type, handler: object) -> "core_schema.CoreSchema":
         from pydantic_core import core_schema
 
         return core_schema.with_info_plain_validator_function(cls.from_parameter)
 
     @classmethod
-    def from_parameter(cls, source: Any, info: Any) -> "Table":
+    def from_parameter(cls, value: Any, info: "core_schema.ValidationInfo") -> "Table":
         """Read a parameter's table, once for a study. A `header` parameter must be declared before it."""
-        if isinstance(source, Table):
-            return source
-        context, header = info.context or {}, info.data.get("header")
+        if isinstance(value, Table):
+            return value
+        context = info.context or {}
+        source, given = _source_and_options(value)
         is_file = isinstance(source, str | Path)
-        known, key = context.get("tables", {}), (str(source) if is_file else id(source), header)
+        header = (info.data or {}).get("header")
+        shared = {"header": header} if isinstance(header, bool) else {}
+        options = checked_options(shared | given, str(source) if is_file else None)
+        known, key = context.get("tables", {}), (str(source) if is_file else id(source), options)
         if key not in known:
-            values = _matrix(Path(context.get("folder", "."), source).expanduser() if is_file else source, header)
+            found = Path(context.get("folder", "."), Path(source).expanduser()) if is_file else source
+            values, description = _matrix(read_sheet(found, options), options)
             content = hashlib.sha256(repr(values.shape).encode())
             content.update(values.data)
             digest = content.hexdigest()[:32]
             is_legible = is_file or (isinstance(source, list) and values.size <= 6)
-            known[key] = cls(values, digest, str(source) if is_legible else f"array:{digest[:8]}"), source
-        return known[key][0]
+            label = _label(source, given) if is_legible else f"array:{digest[:8]}"
+            if any(table.label == label and table.digest != digest for table, _ in known.values()):
+                label = _label(source, shared | given)
+            known[key] = cls(values, digest, label, description), source  # the source is held so that its id is too
+        table: Table = known[key][0]
+        return table
 
 
-def _matrix(source: Any, header: bool | None) -> np.ndarray:
-    sheet = read_sheet(source, header)
-    shape = sheet.columns.shape
-    require_memory(24 * shape[0] * shape[1], f"a table of {shape[0]:,} × {shape[1]:,}")
-    values = np.ascontiguousarray(np.array([sheet.numbers(j) for j in range(shape[1])]).T)
+def _source_and_options(value: Any) -> tuple[Any, dict[str, object]]:
+    """A dict is a file with its options, or else columns by name."""
+    if not isinstance(value, dict):
+        return value, {}
+    if isinstance(value.get("file"), str | Path):
+        return value["file"], {key: item for key, item in value.items() if key != "file"}
+    if any(isinstance(item, str | Path | int) for item in value.values()):
+        raise InputError('a table with options needs the key "file", as in {file = "losses.csv", skip = 2}')
+    return value, {}
+
+
+def _label(source: object, options: dict[str, object]) -> str:
+    """Tables that are read from one file in different ways have different labels."""
+    words = [f"{key} = {options[key]}" for key in KEYS if options.get(key) is not None]
+    return f"{source} ({', '.join(words)})" if words else str(source)
+
+
+def _matrix(sheet: Sheet, options: ReadOptions) -> tuple[np.ndarray, str]:
+    columns = sheet.data_columns() if options.columns is None else [sheet.find(key) for key in options.columns]
+    sizes.require_cells(sheet.source, sheet.cells.num_rows, len(columns))
+    is_empty = sheet.empty_rows() if sheet.line_of else np.zeros(sheet.cells.num_rows, bool)
+    rows = np.flatnonzero(~is_empty)
+    if not len(rows) or not columns:
+        raise InputError(f"{sheet.source} has no data")
+    sheet.refuse_summary_row(rows[-1])
+    by_column = np.array([sheet.numbers(column) for column in columns])
+    values = np.ascontiguousarray((by_column[:, rows] if is_empty.any() else by_column).T)
     if not np.isfinite(values).all():
         row, column = np.argwhere(~np.isfinite(values))[0]
         fault = "is infinite" if np.isinf(values[row, column]) else "is empty or missing"
-        raise InputError(f"{sheet.place(row, column)} {fault}")
+        cure = "give it a value, or delete its row"
+        if row == 0 and sheet.line_of and sheet.names is None:
+            cure += f". If that row holds names, give {options.spelling('header', True)}"
+        raise InputError(f"{sheet.place(rows[row], columns[column])} {fault}: {cure}")
     values += 0.0  # -0 is 0
-    return values
+    return values, sheet.describe(len(rows), columns)

@@ -40,6 +40,7 @@ def manifest_for(plan: Plan, shard: list[int] | None, until_decided: bool) -> Ma
         featured=[name for name, outcome in experiment.outcomes.items() if outcome.featured],
         fingerprint=plan.fingerprint.digest,
         tables={table.label: table.digest for table in plan.tables},
+        table_shapes={table.label: table.description for table in plan.tables},
         shard=shard,
         until_decided=until_decided,
     )
@@ -91,7 +92,7 @@ def join_manifests(old: Manifest, new: Manifest, place: object) -> None:
             f"{place} holds another run: {reason}. Results are never mixed: "
             "choose another --out, or pass --overwrite to delete that run"
         )
-    new.tables = old.tables | new.tables
+    new.tables, new.table_shapes = old.tables | new.tables, old.table_shapes | new.table_shapes
     new.devices = sorted({*old.devices, *new.devices})
 
 

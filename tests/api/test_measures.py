@@ -42,6 +42,10 @@ def test_each_measure():
         "rmse": np.sqrt((error**2).mean()), "model_se": model, "relative_error": 100 * (model / new.b.std() - 1),
         "coverage": (error.abs() <= 1.959964 * new.se).mean(), "width": 2 * 1.959964 * new.se.mean(),
         "power": (new.b.abs() > 1.959964 * new.se).mean(), "relative_precision": 100 * (old.b.var() / new.b.var() - 1),
+        "mean": new.b.mean(), "bias_eliminated_coverage": ((new.b - new.b.mean()).abs() <= 1.959964 * new.se).mean(),
+        "bias_difference": (new.b - old.b).mean(), "mse_difference": (error**2 - (old.b - 0.5) ** 2).mean(),
+        "coverage_difference": (error.abs() <= 1.959964 * new.se).mean() - ((old.b - 0.5).abs() <= 1.959964 * old.se).mean(),
+        "power_difference": (new.b.abs() > 1.959964 * new.se).mean() - (old.b.abs() > 1.959964 * old.se).mean(),
     }  # fmt: skip
     assert found["estimate"].to_dict() == pytest.approx(expected)
 
@@ -51,20 +55,22 @@ def test_each_mcse_is_the_spread_over_repeated_studies():
     found = by_measure(mc.measures(studies, by=["study", "method"], reference="method=old", **COLUMNS)).groupby(
         "measure"
     )
-    assert (found["mcse"].mean() / found["estimate"].std()).to_list() == pytest.approx([1] * 11, abs=0.1)
+    assert (found["mcse"].mean() / found["estimate"].std()).to_list() == pytest.approx([1] * 17, abs=0.1)
 
 
 def test_missing_rows_are_counted_and_pairs_stay_together():
     frame = estimates().reset_index(drop=True)
     frame.loc[[3, 405], "b"], frame.loc[409, "se"] = np.nan, np.nan
     found = by_measure(mc.measures(frame, by="method", reference="old", **COLUMNS))
-    assert found.loc[["bias", "relative_precision"], ["replicates", "missing"]].to_numpy().tolist() == [
-        [398, 2],
-        [397, 3],
-    ]
+    counts = found.loc[["bias", "coverage", "relative_precision", "coverage_difference"], ["replicates", "missing"]]
+    assert counts.to_numpy().tolist() == [[399, 1], [398, 2], [398, 2], [397, 3]]
     shuffled = by_measure(
         mc.measures(
-            frame.dropna().sample(frac=1, random_state=1), by="method", reference="old", replicate="run", **COLUMNS
+            frame.dropna(subset="b").sample(frac=1, random_state=1),
+            by="method",
+            reference="old",
+            replicate="run",
+            **COLUMNS,
         )
     )
     assert shuffled["mcse"].to_dict() == pytest.approx(found["mcse"].to_dict())
@@ -95,3 +101,117 @@ def test_labels_that_differ_only_in_case_are_asked_about():
     frame.loc[5, "method"] = "OLD"
     with pytest.raises(mc.InputError, match=r"row 6.*'OLD' may be 'old'"):
         mc.measures(frame, by="method", **COLUMNS)
+
+
+def notes(table):
+    return table.schema.metadata[b"notes"].decode()
+
+
+def saved(content):
+    Path("saved.csv").write_text(content)
+    return "saved.csv"
+
+
+@pytest.mark.parametrize(
+    ("content", "by", "missing"),
+    [("b,se\n0.1,1\n,\n0.3,1\n", (), 1), ('b\n0.1\n""\n\n0.3\n', (), 1), ("m,b\nx,0.1\n,\nx,\nx,0.3\n,\n", "m", 1)],
+)
+def test_a_file_and_its_data_frame_have_the_same_missing_rows(content, by, missing):
+    found = [
+        mc.measures(t, estimate="b", truth=0, by=by, measures="bias")
+        for t in (saved(content), pd.read_csv("saved.csv"))
+    ]
+    assert found[0].to_pylist() == found[1].to_pylist()
+    assert found[0].select(["estimate", "replicates", "missing"]).to_pylist() == [
+        {"estimate": 0.2, "replicates": 2, "missing": missing}
+    ]
+
+
+def test_labels_that_are_equal_only_as_numbers_are_two_groups():
+    name = saved("version,n,b\n1.1,10,1\n1.10,10,2\n1.1,10,3\n1.10,10,4\n")
+    found = mc.measures(name, estimate="b", truth=0, by="version,n", measures="mean", reference="1.10")
+    assert found.select([0, 1, 3]).to_pydict() == {"version": ["1.1", "1.10"], "n": [10, 10], "estimate": [2, 3]}
+
+
+def test_rows_in_different_orders_are_paired_by_their_replicate():
+    frame = estimates()
+    options = {"by": "method", "reference": "old", **COLUMNS}
+    shuffled = frame.sample(frac=1, random_state=1)
+    found = mc.measures(saved(shuffled.rename(columns={"run": "Replicate"}).to_csv(index=False)), **options)
+    assert by_measure(found)["mcse"].to_dict() == pytest.approx(
+        by_measure(mc.measures(frame, **options))["mcse"].to_dict()
+    )
+    assert "paired by Replicate" in notes(found)
+    with pytest.raises(mc.InputError, match=r"different orders.*replicate='seed'"):
+        mc.measures(shuffled.rename(columns={"run": "seed"}), **options)
+    with pytest.raises(mc.InputError, match="repeats a value"):
+        mc.measures(pd.concat([shuffled, shuffled]), **options)
+    with pytest.raises(mc.InputError, match="differ in size"):
+        mc.measures(frame.drop(columns="run").iloc[1:], **options)
+
+
+def test_a_value_is_missing_only_for_the_measures_that_need_it():
+    frame = estimates().reset_index(drop=True)
+    frame.loc[:399, "se"], frame.loc[400, "se"] = np.nan, np.inf
+    table = mc.measures(frame, by="method", **COLUMNS)
+    old, new = by_measure(table, "old"), by_measure(table)
+    assert old.loc["bias", "estimate"] == pytest.approx(frame.b[:400].mean() - 0.5)
+    assert [found.loc[name, "missing"] for found in (old, new) for name in ("bias", "coverage")] == [0, 400, 0, 1]
+    assert "No model_se, relative_error for method = old: no replicate has standard errors." in notes(table)
+
+
+def test_several_columns_of_estimates_are_methods():
+    frame = estimates().assign(df=5, p=lambda rows: np.exp(-8 * rows.b.abs()))
+    long = mc.measures(frame, by="method", reference="old", df="df", p_value="p", **COLUMNS)
+    wide = frame.pivot(index="run", columns="method")
+    wide.columns = [method if name == "b" else f"{name}_{method}" for name, method in wide.columns]
+    saved(wide.to_csv())
+    words = "--estimate old,new --se se_old --se se_new --p-value p_old,p_new --df 5 --truth 0.5 --reference old"
+    assert invoke("measures", "saved.csv", *words.split(), "--out", "out.parquet").exit_code == 0
+    assert pd.read_parquet("out.parquet").equals(long.to_pandas())
+    new = frame.iloc[400:]
+    assert by_measure(long)["estimate"][["power", "width"]].to_list() == pytest.approx(
+        [(new.p <= 0.05).mean(), 2 * 2.570582 * new.se.mean()]
+    )
+    with pytest.raises(mc.InputError, match="se has 1 entries, and estimate has 2"):
+        mc.measures(wide, estimate=["old", "new"], se="se_old", truth=0.5)
+
+
+def test_methods_stand_side_by_side_with_the_reasons_for_gaps():
+    saved("n;method;b;se\n" + "".join(f"{n};{m};{b};9\n" for n in (5, 9) for m in ("a_1", "50%") for b in "123"))
+    words = ["measures", "saved.csv", "--estimate", "b", "--truth", "0", "--by", "method,n"]
+    shown = " ".join(invoke(*words).stdout.split())
+    assert "n = 9 measure a_1 50%" in shown
+    assert "bias 2.00 (0.58) 2.00 (0.58)" in shown
+    assert "For model_se, relative_error, give --se." in shown
+    assert "No relative_bias: it divides by the truth, which is 0." in shown
+    assert "Read saved.csv: 12 rows × 3 columns (n, method, b); column se not used." in shown
+    assert "coverage needs --se, or --lower and --upper" in invoke(*words, "--measures", "coverage").stderr
+    assert "empirical_se" not in invoke(*words, "--se", "se", "--measures", "coverage,bias", "--out", "t.tex").stdout
+    latex = Path("t.tex").read_text()
+    assert r"{n} & {measure} & {a\_1} & {50\%} \\" in latex
+    assert r"{5} & {coverage} & $>$ 0.36 & $>$ 0.36 \\" in latex  # 0.05^(1/3) is 0.368
+
+
+def test_options_for_reading():
+    saved("Run 1,of,3\n1:0,5\n2:1,5\n")
+    words = ["--estimate", 2, "--truth", 1, "--no-header", "--skip", 1, "--separator", ":", "--decimal", ","]
+    assert "bias 0.00 (0.50)" in " ".join(invoke("measures", "saved.csv", *words).stdout.split())
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        ("b,s\n1,-1\n", {"se": "s"}, r"row 1 \(line 2\), column 2.*standard error"),
+        ("b,p\n1,5\n", {"p_value": "p"}, "not a possible p-value"),
+        ("b,s\n1,1\n", {"se": "s", "df": 0}, "degrees of freedom"),
+        ("b,l,u\n1,2,1\n", {"lower": "l", "upper": "u"}, "lower limit above the upper"),
+        ("m,b\nx,1\nx,2\nTotal,3\n", {}, "row of totals"),
+        ("b\n1\n", {"measures": "bais"}, "did you mean 'bias'"),
+        ("b\n1\n", {"reference": "x"}, "needs methods"),
+        ("b\n1\n", {"truth": float("inf")}, "not a possible truth"),
+    ],
+)
+def test_bad_input(content, options, message):
+    with pytest.raises(mc.InputError, match=message):
+        mc.measures(saved(content), **{"estimate": "b", "truth": 0} | options)

@@ -128,6 +128,7 @@ def overview(result: "Result") -> RenderableType:
     parts: list[RenderableType] = [
         line(f"{title}: {formatting.count(len(counts), 'cell')} × {each} replicates, seed {manifest.seed}", "bold"),
         line(shared_settings(result), "dim"),
+        *(line(f"Read {name}: {shape}.", "dim") for name, shape in manifest.table_shapes.items()),
     ]
     if manifest.shard:
         parts.append(line(f"Shard {manifest.shard[0]} of {manifest.shard[1]}: join them with `mcverify merge`."))
