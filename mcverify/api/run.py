@@ -57,7 +57,7 @@ def run_plans(plans: list[Plan], is_folder: bool, out: str | Path | None, option
         rare_collections(),
         Progress(options.progress) as bar,
     ):
-        if isinstance(options.client, str):
+        if isinstance(options.client, str | os.PathLike):
             from mcverify.engine.backends.dask import connect
 
             options.client = cleanup.enter_context(connect(options.client))

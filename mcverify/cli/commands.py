@@ -1,7 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
 import contextlib
-import os
 import shlex
 import sys
 import tomllib
@@ -13,6 +12,7 @@ from typing import Annotated, Any
 import typer
 
 import mcverify as mc
+from mcverify.cli import signals
 from mcverify.cli.measures import measures
 from mcverify.errors import InputError, RunError, on_command_line
 from mcverify.util.formatting import printable
@@ -37,7 +37,7 @@ Seed = Annotated[int | None, typer.Option(help="Replaces the study's.")]
 Threads = Annotated[int | None, typer.Option(help="By default, all cores.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Delete the run that is in the folder first.")]
 Device = Annotated[str, typer.Option(help="cpu or cuda.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask cluster.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="A Dask cluster, or its scheduler file.")]
 
 
 @contextlib.contextmanager
@@ -45,6 +45,7 @@ def _reporting(is_resumable: bool = False) -> Iterator[None]:
     """Turn each way of stopping into one message and its exit status."""
     resume = f" What was done is saved. To resume:\n  {_resume_command()}" * is_resumable
     token = on_command_line.set(True)
+    signals.farewell = resume
     try:
         yield
     except InputError as error:
@@ -54,8 +55,7 @@ def _reporting(is_resumable: bool = False) -> Iterator[None]:
         _say(f"error: {str(error) or 'out of memory'}.{resume}")
         raise typer.Exit(STOPPED) from None
     except KeyboardInterrupt:
-        _say(f"Interrupted.{resume}")
-        os._exit(INTERRUPTED)  # a thread that is inside a kernel or the compiler cannot be told to stop
+        signals.exit_now(f"Interrupted.{resume}", INTERRUPTED)
     finally:
         on_command_line.reset(token)
 
@@ -284,4 +284,6 @@ def main() -> None:
     warnings.showwarning = lambda message, *details, **more: _say(f"warning: {message}")
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+    signals.insist_on_ctrl_c(INTERRUPTED)
+    signals.report_crashes(STOPPED)
     app(prog_name="mcverify")

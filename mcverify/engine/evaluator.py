@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from mcverify.engine.backends.choice import open_pool
 from mcverify.engine.backends.devices import worker_for
-from mcverify.engine.backends.local import Pool, ProcessPool, pack
+from mcverify.engine.backends.pool import Pool
 from mcverify.engine.progress import Progress
 from mcverify.engine.scheduler import Scheduler
 from mcverify.engine.spot_check import is_reproduced, is_upgraded
@@ -147,13 +148,7 @@ class Execution:
         affordable = max(1, int(memory_limit() / max(self.plan.memory, 1)))
         threads = 1 if options.device == "cuda" else min(options.threads, affordable)
         worker = self.worker_class(simulation, min(2 * threads, affordable))
-        if options.client is not None:
-            from mcverify.engine.backends.dask import ClusterPool
-
-            return ClusterPool(options.client, pack(worker, self.plan.fingerprint.local_modules))
-        if simulation.holds_gil and threads > 1:
-            return ProcessPool(pack(worker, self.plan.fingerprint.local_modules), threads)
-        return Pool(worker, threads)
+        return open_pool(worker, threads, options.client)
 
     def _rounds(self) -> Iterator[list[Record]]:
         """The cells to work on, each with its replicates assigned.

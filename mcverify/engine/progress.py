@@ -1,54 +1,82 @@
-"""The progress bar."""
+"""What a user sees, and can do, while a run lasts."""
 
+import contextlib
 import sys
-from typing import Any
+from types import TracebackType
+from typing import TYPE_CHECKING, Self
 
+from mcverify.engine.watchdog import Watchdog
+from mcverify.util import interruption
 from mcverify.util.formatting import printable
+
+if TYPE_CHECKING:
+    import rich.progress
+
+
+def say(message: str) -> None:
+    print(printable(message), file=sys.stderr, flush=True)
 
 
 class Progress:
-    """Counts replicates. On a terminal it draws a bar; in a log it writes a line for each study."""
+    """Counts replicates. On a terminal it draws a bar; in a log it writes a line for each study.
+
+    Shown or not, it names a replicate that does not end, and makes sure that Ctrl-C stops the run.
+    """
 
     def __init__(self, is_shown: bool) -> None:
-        self.is_shown, self.name, self.total = is_shown, "", 0
-        self.bar: Any = None
-        self.task: Any = None
+        self.is_shown = is_shown
+        self.name = ""
+        self.total = 0
+        self._bar: rich.progress.Progress | None = None
+        self._cleanup = contextlib.ExitStack()
 
-    def __enter__(self) -> "Progress":
+    def __enter__(self) -> Self:
         if self.is_shown:
-            from rich import console, progress
-
-            terminal = console.Console(stderr=True)
-            if terminal.is_terminal or terminal.is_jupyter:
-                self.bar = progress.Progress(
-                    progress.TextColumn("{task.description}", markup=False),
-                    progress.BarColumn(),
-                    progress.TextColumn("{task.completed:,.0f} replicates"),
-                    progress.TimeElapsedColumn(),
-                    progress.TimeRemainingColumn(),
-                    console=terminal,
-                    transient=True,
-                    refresh_per_second=4,
-                )
-                self.task = self.bar.add_task("preparing", total=None)
-                self.bar.start()
+            self._bar = _bar_if_on_a_terminal()
+        if self._bar:
+            self._task = self._bar.add_task("preparing", total=None)
+            self._cleanup.enter_context(self._bar)
+        watchdog = Watchdog(say)
+        watchdog.start()
+        self._cleanup.callback(watchdog.stop)
+        self._cleanup.enter_context(interruption.reliable())
         return self
 
-    def __exit__(self, *details: object) -> None:
-        if self.bar:
-            self.bar.stop()
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self._cleanup.__exit__(kind, error, trace)
 
     def expect(self, name: str, replicates: int) -> None:
         """A study, or another round of it, is about to run."""
         is_new = name != self.name
-        self.name, self.total = name, replicates + (0 if is_new else self.total)
-        if self.bar:
+        self.name = name
+        self.total = replicates if is_new else self.total + replicates
+        if self._bar:
             if is_new:
-                self.bar.reset(self.task)
-            self.bar.update(self.task, description=printable(name), total=self.total)
+                self._bar.reset(self._task)
+            self._bar.update(self._task, description=printable(name), total=self.total)
         elif self.is_shown and is_new:
-            print(f"running {printable(name)}", file=sys.stderr, flush=True)
+            say(f"running {name}")
 
     def advance(self, replicates: int) -> None:
-        if self.bar:
-            self.bar.advance(self.task, replicates)
+        if self._bar:
+            self._bar.advance(self._task, replicates)
+
+
+def _bar_if_on_a_terminal() -> "rich.progress.Progress | None":
+    from rich import console, progress
+
+    terminal = console.Console(stderr=True)
+    if not terminal.is_terminal and not terminal.is_jupyter:
+        return None
+    return progress.Progress(
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(),
+        progress.TextColumn("{task.completed:,.0f} replicates"),
+        progress.TimeElapsedColumn(),
+        progress.TimeRemainingColumn(),
+        console=terminal,
+        transient=True,
+        refresh_per_second=4,
+    )

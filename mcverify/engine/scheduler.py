@@ -1,14 +1,12 @@
 """Cuts the work that is missing into chunks of a fraction of a second, and keeps a pool busy with them."""
 
 import math
-import queue
 from collections import deque
 from collections.abc import Callable, Iterable
-from typing import Any
 
-from mcverify.engine.backends.local import Pool
+from mcverify.engine.backends.pool import Pool
 from mcverify.engine.worker import Done, Job
-from mcverify.util import spans
+from mcverify.util import interruption, spans
 
 _FIRST_CHUNK = 1 << 16  # replicates, while a cell's speed is not known
 _KEPT_VALUES = 1 << 20  # in one chunk, which bounds memory when every row is kept
@@ -21,33 +19,27 @@ class Scheduler:
         self.pending: deque[Job] = deque()
         self.speeds: dict[str, float] = {}  # each cell's replicates a second
         self.typical_seconds = math.inf  # of a cell's first job
+        self.typical_speed = 0.0  # in that job
 
     def run(self, jobs: Iterable[Job], absorb: Callable[[Done], None], tick: Callable[[], None]) -> None:
         """Pass each piece of work to `absorb` as it arrives, and call `tick` a few times a second."""
         self.pending.extend(jobs)
-        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        in_flight: set[Any] = set()
-        while self.pending or in_flight:
-            while self.pending and len(in_flight) < 2 * self.pool.workers:
-                future = self.pool.submit(self._next_chunk())
-                in_flight.add(future)
-                future.add_done_callback(finished.put)
-            try:
-                future = finished.get(timeout=0.2)
-            except queue.Empty:
-                pass
-            else:
-                in_flight.remove(future)
-                self._receive(self.pool.result(future), absorb)
+        while self.pending or self.pool.in_flight:
+            while self.pending and len(self.pool.in_flight) < 2 * self.pool.workers:
+                self.pool.submit(self._next_chunk())
+            results = self.pool.receive(timeout=0.2)
+            interruption.check()
+            self._receive(results, absorb)
             tick()
 
     def _receive(self, results: list[Done], absorb: Callable[[Done], None]) -> None:
         self.pending.extendleft(d.job._replace(start=d.stop) for d in reversed(results) if d.stop < d.job.stop)
         for done in results:
             if done.stop > done.job.start:
+                speed = (done.stop - done.job.start) / max(done.seconds, 1e-9)
                 if done.job.name not in self.speeds:
-                    self.typical_seconds = done.seconds
-                self.speeds[done.job.name] = (done.stop - done.job.start) / max(done.seconds, 1e-9)
+                    self.typical_seconds, self.typical_speed = done.seconds, speed
+                self.speeds[done.job.name] = speed
                 absorb(done)
 
     def _next_chunk(self) -> list[Job]:
@@ -70,7 +62,8 @@ class Scheduler:
         affordable = speed * self.pool.budget if speed else _FIRST_CHUNK
         size = min(left, affordable)
         if len(self.pending) < self.pool.workers:  # the last jobs are shared, so that no worker waits
-            size = min(size, max(left / self.pool.workers, affordable * _SMALLEST_SHARE if speed else 1))
+            least = (speed or self.typical_speed) * self.pool.budget * _SMALLEST_SHARE
+            size = min(size, max(left / self.pool.workers, least))
         kept_rows = max(1, _KEPT_VALUES // job.layout.size)
         if spans.end(job.keep) - job.start > kept_rows:
             size = min(size, kept_rows)

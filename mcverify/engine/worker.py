@@ -16,7 +16,7 @@ from mcverify.evidence.tallies import Accumulator, Probe, Tally
 from mcverify.kernels.numerics.scratch import aligned_rows
 from mcverify.model.experiment import Cell, Raised, Simulation
 from mcverify.model.layout import Layout
-from mcverify.util import spans
+from mcverify.util import position, spans
 from mcverify.util.spans import Spans
 
 _BLOCK_SECONDS = 0.03
@@ -109,7 +109,8 @@ class Worker:
         at, step, rows, raised = job.start, self._steps.get(job.name, blocks.grain), [], None
         while at < job.stop and (at == job.start or now < deadline):
             count = min(job.stop - at, step - at % step, blocks.capacity)
-            raised_here = blocks.fill(at, count, blocks.columns)
+            with position.at(job.name, at, count):
+                raised_here = blocks.fill(at, count, blocks.columns)
             raised = raised or raised_here
             blocks.accumulator.add(blocks.columns, count, at)
             if job.keep:

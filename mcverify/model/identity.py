@@ -44,7 +44,6 @@ Slot = tuple[int | str, str]  # a variable: the id of what holds it, or the clas
 class Identity(NamedTuple):
     digest: str  # of the user's code and data; empty for a built-in experiment
     revisions: dict[str, int]  # of the parts of our code that it uses
-    local_modules: frozenset[str]  # the user's own, which a remote worker cannot import
 
 
 def identify(subject: object, home: str, parts: Iterable[str] = ()) -> Identity:
@@ -54,13 +53,13 @@ def identify(subject: object, home: str, parts: Iterable[str] = ()) -> Identity:
     of `kernels.revisions` that it uses without naming them, as a compiled function does the samplers.
     """
     if home.startswith("mcverify."):
-        return Identity("", revisions.revisions_of(revisions.parts_behind(home)), frozenset())
+        return Identity("", revisions.revisions_of(revisions.parts_behind(home)))
     walk = _Walk(home, state=set())
     digest = walk.digest(subject)
     if state := walk.written():
         walk = _Walk(home, state)
         digest = walk.digest(subject)
-    return Identity(digest[:32], revisions.revisions_of({*parts, *walk.parts}), frozenset(walk.local_modules))
+    return Identity(digest[:32], revisions.revisions_of({*parts, *walk.parts}))
 
 
 def digest_of(function: Callable[..., object]) -> str:
@@ -106,7 +105,6 @@ class _Walk:
         self.package = home.partition(".")[0]
         self.folder = os.path.dirname(os.path.abspath(getattr(sys.modules.get(home), "__file__", None) or "-"))
         self.state = state
-        self.local_modules: set[str] = set()
         self.parts: set[str] = set()
         self.mentioned: set[str] = set()
         self.writes: list[tuple[str | None, Slot]] = []  # each with the method that must be called for it to happen
@@ -118,10 +116,7 @@ class _Walk:
 
     def is_users(self, item: object) -> bool:
         module = _module_of(item)
-        if not is_installed(module):
-            self.local_modules.add(module)
-            return True
-        return module.partition(".")[0] == self.package
+        return not is_installed(module) or module.partition(".")[0] == self.package
 
     def digest(self, item: Any) -> str:
         if type(item) in _NUMBERS:
@@ -286,9 +281,7 @@ class _Walk:
         yield from self.describe_reading(function, reading)
         yield [(name, value) for name, (holder, value) in _own_variables(function).items() if holder is function]
         yield self.attributes(function, {name: v for name, v in vars(function).items() if not _is_dunder(name)})
-        if ("globals",) in reading.chains:
-            yield from self.describe_namespace(function.__globals__, with_data=False)
-        if ("sys", "modules") in reading.chains and ("__name__",) in reading.chains:
+        if reading.looks_up_globals:
             yield from self.describe_namespace(function.__globals__, with_data=False)
 
     def describe_reading(self, function: types.FunctionType, reading: Reading) -> Iterator[object]:

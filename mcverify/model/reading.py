@@ -51,6 +51,11 @@ class Reading:
     imports: dict[str, list[tuple[Import, Chain]]] = field(default_factory=dict)  # the way to each name that they bind
     module: ast.Module | None = None
 
+    @property
+    def looks_up_globals(self) -> bool:
+        """Whether it may take any variable of its module, by a name that it computes."""
+        return ("globals",) in self.chains or {("sys", "modules"), ("__name__",)} <= self.chains
+
 
 def remember(file: str, text: str | None = None) -> None:
     """Keep a file's text, so that its functions can still be read after it is edited."""

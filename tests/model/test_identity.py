@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from helpers import ROOT
 
 import mcverify as mc
 from mcverify.model.identity import digest_of
@@ -162,4 +163,4 @@ def test_each_model_has_its_own_helpers_and_sees_them_edited():
     assert means() == [11, 22]
     Path("paper1/helpers.py").write_text(HELPERS.replace("= 1", "= 3"))
     assert means() == [33, 22]
-    assert "helpers" not in sys.modules
+    assert sys.modules["helpers"].ROOT == ROOT  # that of the tests

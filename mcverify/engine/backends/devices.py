@@ -5,7 +5,7 @@ import warnings
 from pathlib import Path
 
 from mcverify.engine.worker import Worker
-from mcverify.errors import InputError, unknown
+from mcverify.errors import InputError, option, unknown
 from mcverify.model.experiment import Experiment
 from mcverify.study.discovery import experiment_names, find_experiment
 
@@ -20,14 +20,15 @@ def worker_for(device: str, experiment: Experiment, is_remote: bool) -> type[Wor
     if not experiment.simulation.has_gpu_kernel():
         able = [name for name in experiment_names() if find_experiment(name, Path())[0].simulation.has_gpu_kernel()]
         raise InputError(f"{experiment.name} has no GPU kernel; those with one are {', '.join(able)}")
+    cuda_option = option("device", "cuda")
     if is_remote:
-        raise InputError("--device cuda cannot go with --scheduler: use a shard for each GPU")
+        raise InputError(f"{cuda_option} cannot go with {option('client')}: use a shard for each GPU")
     if importlib.util.find_spec("numba_cuda") is None:
-        raise InputError('--device cuda needs the cuda extra: in a clone, pip install ".[cuda]"')
+        raise InputError(f'{cuda_option} needs the cuda extra: in a clone, pip install ".[cuda]"')
     from numba import cuda
 
     if not cuda.is_available():
-        raise InputError("--device cuda: no CUDA GPU with a working driver was found")
+        raise InputError(f"{cuda_option}: no CUDA GPU with a working driver was found")
     warnings.filterwarnings("ignore", ".*Grid size .* will likely result in GPU under-utilization")
     from mcverify.engine.backends.cuda import GpuWorker
 

@@ -15,6 +15,7 @@ from mcverify.kernels.random import buffered
 from mcverify.kernels.random.rng import METHODS, Rng
 from mcverify.model.compiling.compiler import compile_loop
 from mcverify.model.experiment import Cell, Raised, Simulation
+from mcverify.util import position
 
 _CHECKED = 32  # each cell's first replicates run with bounds checks, which Numba otherwise leaves out
 
@@ -80,7 +81,9 @@ class PythonSimulation(FunctionSimulation):
 
     def fill(self, first: int, count: int, out: np.ndarray) -> Raised | None:
         raised, width = None, len(self.outcome_names)
+        progress = position.current().numbers
         for i in range(count):
+            progress[position.REPLICATE] = first + i
             try:
                 values = self.function(self.generator(first + i), **self.arguments)
                 size = len(values) if isinstance(values, tuple) else 1
@@ -121,6 +124,7 @@ class CompiledSimulation(FunctionSimulation):
     def fill(self, first: int, count: int, out: np.ndarray) -> Raised | None:
         raised, done, arguments = None, 0, tuple(self.arguments.values())
         state = buffered.new_state(self.cell.key, first)
+        position.current().counter = state[buffered.REPLICATE :]
         while done < count:
             is_checked = first + done < _CHECKED
             stop = min(count, _CHECKED - first) if is_checked else count

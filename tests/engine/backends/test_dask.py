@@ -1,16 +1,25 @@
+import json
 import os
 import signal
 import threading
 import time
 from pathlib import Path
 
+import awkward_model
 import pytest
-from helpers import assert_same_bits, invoke
+from helpers import assert_same_bits, invoke, outcomes
 from models import uniforms
 
 import mcverify as mc
 
 distributed = pytest.importorskip("distributed")
+
+LOOPBACK = {
+    "host": "127.0.0.1",
+    "dashboard_address": None,
+    "worker_dashboard_address": "127.0.0.1:0",
+    "scheduler_kwargs": {"dashboard_address": "127.0.0.1:0"},
+}
 
 MODEL = """
 import mcverify as mc
@@ -23,10 +32,8 @@ def resampled(rng, table: mc.Table) -> float:
 
 @pytest.fixture(scope="module")
 def client():
-    options = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": "127.0.0.1:0"}
-    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         distributed.Client(cluster) as client,
     ):
         yield client
@@ -51,6 +58,39 @@ def test_a_users_code_and_data_reach_the_workers(client):
         == 0
     )
     assert_same_bits(mc.load("far"), mc.load("near"))
+
+
+def test_caches_locks_and_late_imports_reach_the_workers(client):
+    name = awkward_model.write()
+    result = mc.run(name, replicates=300, client=client)
+    assert outcomes(result)["known"]["mean"] == awkward_model.KNOWN
+    assert_same_bits(result, mc.run(name, replicates=300, threads=1))
+
+
+def test_a_scheduler_file_that_comes_late_and_a_cluster_with_no_workers(monkeypatch):
+    """As under Slurm, where the three programs start together. Each step waits for the run to say what it lacks."""
+    from mcverify.engine.backends import dask
+
+    said = []
+    with distributed.LocalCluster(n_workers=0, processes=False, protocol="tcp", **LOOPBACK) as cluster:
+
+        def help_out(message):
+            said.append(message)
+            if len(said) == 1:
+                Path("scheduler.json").write_text(json.dumps({"address": cluster.scheduler_address}))
+            else:
+                cluster.scale(1)
+
+        monkeypatch.setattr(dask, "say", help_out)
+        assert_same_bits(mc.run(uniforms(), client=Path("scheduler.json")), mc.run(uniforms()))
+    assert "to write scheduler.json" in said[0]
+    assert "has no workers" in said[1]
+
+
+def test_a_file_that_no_scheduler_wrote_is_refused():
+    Path("scheduler.json").write_text("[]")
+    with pytest.raises(mc.InputError, match="not a file that `dask scheduler"):
+        mc.run(uniforms(), client="scheduler.json")
 
 
 def test_a_killed_worker_loses_nothing(client):
