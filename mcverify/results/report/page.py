@@ -12,22 +12,23 @@ import matplotlib
 from matplotlib.figure import Figure
 
 from mcverify.evidence.verdicts import VERDICTS
-from mcverify.results.report import figures, style, wide_tables
+from mcverify.results.report import figures, style, typesetting, wide_tables
 from mcverify.results.report.slack import steps_in
 from mcverify.results.report.view import Row, View
 from mcverify.results.result import Result, Results, studies_of
 from mcverify.results.terminal import overview
-from mcverify.util import files, formatting
+from mcverify.storage.report_files import write_report_files
+from mcverify.util import formatting
 from mcverify.util.limits import rare_collections
 
 _MOST_VERDICTS, _MOST_TABLE_ROWS = 1000, 200  # on the page; the files have all
 
 
 class _Files:
-    """Writes under names that are safe and distinct, whatever users have called their claims."""
+    """A report's files, under names that are safe and distinct whatever users have called their claims."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.taken = folder, set[str]()
+    def __init__(self) -> None:
+        self.contents, self.taken = dict[str, bytes](), set[str]()
 
     def name(self, *parts: str) -> str:
         name = re.sub(r"[^A-Za-z0-9_-]+", "_", "-".join(filter(None, parts)))[:100]
@@ -36,14 +37,10 @@ class _Files:
         self.taken.add(name.lower())
         return name
 
-    def write(self, path: str, content: bytes) -> None:
-        with files.replacing(self.folder / path, durable=False) as file:
-            file.write(content)
-
 
 @rare_collections()
 def write_report(results: Any, folder: Path) -> Path:
-    views, output = [View(result) for result in studies_of(results)], _Files(folder)
+    views, output = [View(result) for result in studies_of(results)], _Files()
     is_folder = isinstance(results, Results)
     rows = [(view, row) for view in views for claim in view.claims.values() for row in claim]
     rows.sort(key=lambda pair: (VERDICTS.index(pair[1]["verdict"]), pair[1]["fallacy"]))
@@ -62,7 +59,7 @@ def write_report(results: Any, folder: Path) -> Path:
         studies=[_study(view, output, view.result.manifest.name * is_folder) for view in views],
         most_rows=_MOST_TABLE_ROWS,
     )
-    output.write("report.html", page.encode())
+    write_report_files(folder, output.contents | {"report.html": page.encode()}, results.path)
     return folder / "report.html"
 
 
@@ -93,15 +90,15 @@ def _study(view: View, output: _Files, prefix: str) -> dict[str, Any]:
         figure, caption = figures.draw(view, kind, None, Figure, **options)
         name, images = output.name(prefix, kind, *options.values()), _images(figure)
         for suffix, content in images.items():
-            output.write(f"figures/{name}.{suffix}", content)
+            output.contents[f"figures/{name}.{suffix}"] = content
         steps = steps_in(view, options["cell"]) if kind == "slack" else []
         costs = [f"{step.claim} costs a factor of {step.probability}" for step in steps if step.probability]
         caption += f" In failure probability, {'; '.join(costs)}." * bool(costs)
         drawn.append({"name": name, "caption": caption, "png": base64.b64encode(images["png"]).decode()})
     for table in tables:
         name = output.name(prefix, table.name)
-        output.write(f"tables/{name}.tex", wide_tables.latex(table).encode())
-        output.write(f"tables/{name}.md", wide_tables.markdown(table).encode())
+        output.contents[f"tables/{name}.tex"] = typesetting.latex(table).encode()
+        output.contents[f"tables/{name}.md"] = typesetting.markdown(table).encode()
     failures = [
         (view.label(cell) or cell, count, result.state.records[cell].raised)
         for cell, count in overview.failure_counts(result).items()
