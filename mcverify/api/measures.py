@@ -127,7 +127,7 @@ def measures(
         notes.append(f"Comparisons are with {baseline}, on rows paired {how}.")
     method_column = _method_column(names, is_wide) if position is None else names[position]
     measured = [Measured(labels, len(method.group.rows), found[labels]) for labels, method in methods.items()]
-    result = tabulate_measures(kinds, measured, wanted, Reading(method_column, tuple(notes)))
+    result = tabulate_measures(kinds, measured, wanted, Reading(method_column, tuple(notes), level))
     if out is not None:
         write_measures(result, Path(out))
     return result

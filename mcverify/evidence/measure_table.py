@@ -39,13 +39,15 @@ class Reading(NamedTuple):
 
     method_column: str | None = None  # the label whose values stand side by side
     notes: tuple[str, ...] = ()
+    level: float = 0.95  # of the intervals
 
     @classmethod
     def of(cls, table: pa.Table) -> "Reading":
         metadata = table.schema.metadata or {}
         usual = b"method" if "method" in table.column_names else b""
         notes = metadata.get(b"notes", b"").decode().splitlines()
-        return cls(metadata.get(b"method_column", usual).decode() or None, tuple(notes))
+        level = float(metadata.get(b"level", cls._field_defaults["level"]))
+        return cls(metadata.get(b"method_column", usual).decode() or None, tuple(notes), level)
 
 
 def chosen_measures(asked: str | Sequence[str] | None, lacking: Mapping[str, str]) -> Choice:
@@ -88,7 +90,8 @@ def tabulate_measures(
     columns = list(zip(*rows, strict=True)) or [()] * len(fields)
     arrays = [pa.array(values, kind, from_pandas=True) for values, kind in zip(columns, fields.values(), strict=True)]
     text = "\n".join(formatting.printable(note).replace("\n", " ") for note in notes)
-    return pa.table(arrays, names=list(fields), metadata={"method_column": reading.method_column or "", "notes": text})
+    metadata = {"method_column": reading.method_column or "", "notes": text, "level": repr(float(reading.level))}
+    return pa.table(arrays, names=list(fields), metadata=metadata)
 
 
 def _whose(names: list[str], affected: list[tuple[object, ...]], groups: int) -> str:

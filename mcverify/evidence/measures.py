@@ -146,6 +146,13 @@ def measures_of(
         }
 
 
+def limits_of(estimates: Estimates, level: float) -> np.ndarray:
+    """The lower and the upper limit in each replicate, as the measures take them."""
+    block = _Block.checked(np.array(np.broadcast_arrays(*estimates), float))
+    block = _outcomes(block, block.supplies(), level, null=0.0).block
+    return np.array([block.lower, block.upper])
+
+
 def _blocks(batches: Iterable[Mapping[Method, Estimates]]) -> Iterator[dict[Method, _Block]]:
     pieces: dict[Method, list[np.ndarray]] = {}
     held = 0
