@@ -11,7 +11,7 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 
 # Imported on first use, so that `mcverify --help` does not wait for Numba.
 _EXPORTS = {
-    "model.claims": ("Claim", "always", "mean", "probability"),
+    "model.claims": ("Claim", "always", "mean", "probability", "ratio", "variance"),
     "model.decorator": ("experiment",),
     "errors": ("InputError", "RunError"),
     "model.experiment": ("Cell", "Experiment", "Outcome", "Simulation"),
@@ -42,6 +42,8 @@ if TYPE_CHECKING:
     from mcverify.model.claims import always as always
     from mcverify.model.claims import mean as mean
     from mcverify.model.claims import probability as probability
+    from mcverify.model.claims import ratio as ratio
+    from mcverify.model.claims import variance as variance
     from mcverify.model.decorator import experiment as experiment
     from mcverify.model.experiment import Cell as Cell
     from mcverify.model.experiment import Experiment as Experiment

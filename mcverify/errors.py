@@ -1,10 +1,11 @@
 """The errors that users see, and help with spelling."""
 
+import contextlib
 import contextvars
 import difflib
 import reprlib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -58,3 +59,14 @@ def option(keyword: str, value: object = None) -> str:
         return keyword if value is None else f"{keyword}={value!r}"
     flag = "--" + _FLAGS.get(keyword, keyword).replace("_", "-")
     return flag if value is None or value is True else f"{flag} {value}"
+
+
+@contextlib.contextmanager
+def naming(study: str | None) -> Iterator[None]:
+    """Say which of several studies an error is about."""
+    try:
+        yield
+    except InputError as error:
+        if study is None:
+            raise
+        raise InputError(f"{study}: {error}") from None

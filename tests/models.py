@@ -47,8 +47,3 @@ def claiming(claim):
         return claim
 
     return experiment
-
-
-def counts(rng, lam: float = 1.0) -> int:
-    """A run in tests/data has this function's fingerprint."""
-    return rng.poisson(lam) + rng.binomial(200, lam / 100)

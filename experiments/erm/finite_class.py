@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -81,6 +81,9 @@ def _population(table: mc.Table) -> _Population:
 class FiniteClass(mc.Simulation):
     """M fixed rules are scored on n draws, and the one with the least empirical risk is chosen."""
 
+    row_order = kernel.ROWS
+    read_only_for: ClassVar = {"alpha": ("bernstein_ratio", "empirical_bernstein_ratio", "rademacher_bound")}
+
     def __init__(self, cell: mc.Cell) -> None:
         super().__init__(cell)
         p = cell.parameters
@@ -108,9 +111,19 @@ class FiniteClass(mc.Simulation):
                     source, laws = kernel.ALIAS, np.searchsorted(distinct, risks)
                     tables, lowest = alias.binomial_tables(p.n, distinct, size)
         self.model = kernel.Model(
-            source, p.n, p.eta, p.alpha, tie, float(risks.min()), risks, _centres(p.n, risks), variances,
-            laws, tables, lowest,
-        )  # fmt: skip
+            source=source,
+            n=p.n,
+            eta=p.eta,
+            alpha=p.alpha,
+            tie=tie,
+            best_risk=float(risks.min()),
+            risks=risks,
+            centres=_centres(p.n, risks),
+            variances=variances,
+            laws=laws,
+            tables=tables,
+            lowest=lowest,
+        )
         self.grain = 1 if source == kernel.SAMPLED else 1024 if p.M < 250_000 else 128
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
@@ -220,14 +233,14 @@ def _exact(outcome: str, parameters: Parameters, epsilon: float, rules: int) -> 
 def single_rule(parameters: Parameters, epsilon: float, M: int, alpha: float) -> mc.Claim:
     """Hoeffding's step alone: the first rule's |R̂ − R| ≤ epsilon with probability at least 1 − alpha / M."""
     assumes = {_BOUNDED: parameters.is_bounded()}
-    return mc.probability("first_deviation", at_most=epsilon, level=1 - alpha / M, assumes=assumes)
+    return mc.probability("first_deviation", at_most=epsilon, failure=alpha / M, assumes=assumes)
 
 
 @erm_finite.claim
 def uniform_deviation(parameters: Parameters, epsilon: float, alpha: float) -> mc.Claim:
     """Every rule's |R̂ − R| ≤ epsilon = √(log(2M / alpha) / 2n), with probability at least 1 − alpha."""
     assumes = {_BOUNDED: parameters.is_bounded()}
-    return mc.probability("deviation", at_most=epsilon, level=1 - alpha, follows="single_rule", assumes=assumes)
+    return mc.probability("deviation", at_most=epsilon, failure=alpha, follows="single_rule", assumes=assumes)
 
 
 @erm_finite.claim
@@ -242,7 +255,7 @@ def excess_risk(parameters: Parameters, epsilon: float, eta: float, alpha: float
     """The excess risk is at most 2 · epsilon + eta with probability at least 1 − alpha."""
     assumes = {_BOUNDED: parameters.is_bounded()}
     bound = 2 * epsilon + eta
-    return mc.probability("excess_risk", at_most=bound, level=1 - alpha, follows="uniform_deviation", assumes=assumes)
+    return mc.probability("excess_risk", at_most=bound, failure=alpha, follows="uniform_deviation", assumes=assumes)
 
 
 @erm_finite.claim
@@ -261,21 +274,21 @@ def deviation_exact(parameters: Parameters, epsilon: float, M: int) -> mc.Claim:
 def selected_as_fixed(parameters: Parameters, n: int, alpha: float) -> mc.Claim:
     """The chosen rule obeys the one-rule radius √(log(2 / alpha) / 2n), with probability at least 1 − alpha."""
     radius, assumes = hoeffding_radius(n, 1, alpha), {_BOUNDED: parameters.is_bounded()}
-    return mc.probability("chosen_deviation", at_most=radius, level=1 - alpha, fallacy=True, assumes=assumes)
+    return mc.probability("chosen_deviation", at_most=radius, failure=alpha, fallacy=True, assumes=assumes)
 
 
 @erm_finite.claim
 def kl(parameters: Parameters, n: int, M: int, alpha: float) -> mc.Claim:
     """Every rule has kl(R̂ ‖ R) ≤ log(2M / alpha) / n, with probability at least 1 − alpha."""
     bound, assumes = math.log(2 * M / alpha) / n, {_BOUNDED: parameters.is_bounded()}
-    return mc.probability("kl_divergence", at_most=bound, level=1 - alpha, assumes=assumes)
+    return mc.probability("kl_divergence", at_most=bound, failure=alpha, assumes=assumes)
 
 
 @erm_finite.claim
 def bernstein(parameters: Parameters, alpha: float) -> mc.Claim:
     """Every rule has |R̂ − R| ≤ √(2VL / n) + L / 3n, with V its variance and L = log(2M / alpha), with
     probability at least 1 − alpha."""
-    return mc.probability("bernstein_ratio", at_most=1.0, level=1 - alpha, assumes={_BOUNDED: parameters.is_bounded()})
+    return mc.probability("bernstein_ratio", at_most=1.0, failure=alpha, assumes={_BOUNDED: parameters.is_bounded()})
 
 
 @erm_finite.claim
@@ -286,7 +299,7 @@ def empirical_bernstein(parameters: Parameters, n: int, alpha: float) -> mc.Clai
     return mc.probability(
         "empirical_bernstein_ratio",
         at_most=1.0,
-        level=1 - alpha,
+        failure=alpha,
         assumes={_BOUNDED: parameters.is_bounded()},
         vacuous="every radius is at least 1" if least_radius >= 1 else "",
     )
@@ -299,7 +312,7 @@ def rademacher(parameters: Parameters, n: int, alpha: float) -> mc.Claim:
     return mc.probability(
         "deviation",
         at_most="rademacher_bound",
-        level=1 - alpha,
+        failure=alpha,
         assumes={_BOUNDED: parameters.is_bounded()},
         vacuous="the bound is at least 1" if 3 * hoeffding_radius(n, 2, alpha) >= 1 else "",
     )

@@ -1,6 +1,6 @@
 """Why M rules fitted on the evaluation sample are not a class of M rules."""
 
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -23,6 +23,9 @@ class Parameters(mc.Parameters):
 
 class FittedRules(mc.Simulation):
     """M histogram classifiers of a noisy threshold are fitted on one sample, and scored on it or on another."""
+
+    row_order = kernel.ROWS
+    read_only_for: ClassVar = {"alpha": ()}
 
     def __init__(self, cell: mc.Cell) -> None:
         super().__init__(cell)
@@ -63,10 +66,10 @@ erm_fitted = mc.Experiment(
 def uniform_deviation(fitted_on: str, n: int, M: int, alpha: float) -> mc.Claim:
     """M rules fitted elsewhere all have |R̂ − R| ≤ √(log(2M / alpha) / 2n), with probability at least 1 − alpha."""
     assumes = {"rules that are fixed before the evaluation sample is seen": fitted_on == "independent"}
-    return mc.probability("deviation", at_most=hoeffding_radius(n, M, alpha), level=1 - alpha, assumes=assumes)
+    return mc.probability("deviation", at_most=hoeffding_radius(n, M, alpha), failure=alpha, assumes=assumes)
 
 
 @erm_fitted.claim
 def fitted_as_fixed(n: int, M: int, alpha: float) -> mc.Claim:
     """The same bound holds wherever the M rules were fitted."""
-    return mc.probability("deviation", at_most=hoeffding_radius(n, M, alpha), level=1 - alpha, fallacy=True)
+    return mc.probability("deviation", at_most=hoeffding_radius(n, M, alpha), failure=alpha, fallacy=True)

@@ -1,7 +1,7 @@
 """Empirical risk minimisation over infinite classes."""
 
 import math
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field
@@ -25,6 +25,9 @@ class Parameters(mc.Parameters):
 
 class InfiniteClass(mc.Simulation):
     """x is uniform on the unit cube and y is a noisy threshold of x_1. ERM and the supremum are exact."""
+
+    row_order = kernel.ROWS
+    read_only_for: ClassVar = {"alpha": ()}
 
     def __init__(self, cell: mc.Cell) -> None:
         super().__init__(cell)
@@ -73,7 +76,7 @@ def vc(rules: str, n: int, d: int, alpha: float) -> mc.Claim:
     """The deviation is at most √(8 log(4Π(2n) / alpha) / n), with Π the growth function, with probability at
     least 1 − alpha."""
     bound = math.sqrt(8 * (log_growth(rules, 2 * n, d) + math.log(4 / alpha)) / n)
-    return mc.probability("deviation", at_most=bound, level=1 - alpha)
+    return mc.probability("deviation", at_most=bound, failure=alpha)
 
 
 @erm_class.claim
@@ -81,7 +84,7 @@ def dkw(rules: str, n: int, cut: float, flip: float, alpha: float) -> mc.Claim:
     """For thresholds, the deviation is at most √(log(2 / alpha) / 2n) when every label is 1, and twice that
     otherwise, with probability at least 1 − alpha."""
     bound = hoeffding_radius(n, 1, alpha) * (1 if cut == flip == 0 else 2)
-    return mc.probability("deviation", at_most=bound, level=1 - alpha, assumes={"thresholds": rules == "threshold"})
+    return mc.probability("deviation", at_most=bound, failure=alpha, assumes={"thresholds": rules == "threshold"})
 
 
 @erm_class.claim
@@ -93,4 +96,4 @@ def decomposition() -> mc.Claim:
 @erm_class.claim
 def fitted_as_fixed(n: int, alpha: float) -> mc.Claim:
     """The rule fitted on this sample obeys the radius for one fixed rule, with probability at least 1 − alpha."""
-    return mc.probability("chosen_deviation", at_most=hoeffding_radius(n, 1, alpha), level=1 - alpha, fallacy=True)
+    return mc.probability("chosen_deviation", at_most=hoeffding_radius(n, 1, alpha), failure=alpha, fallacy=True)

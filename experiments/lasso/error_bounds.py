@@ -18,6 +18,8 @@ from mcverify.kernels.regression.lasso.coordinate_descent import TOLERANCE
 class Lasso(FixedDesign):
     """y = X·beta + e with X fixed; b minimises ‖y − Xb‖² / 2n + lam·‖b‖₁, and Δ = b − beta."""
 
+    row_order = kernel.ROWS
+
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
         kernel.simulate(self.cell.key, first, count, self.model, self.gram, out)
 
@@ -81,7 +83,7 @@ def _error_bound(outcome: str, numerator: float, lower: float, upper: float, par
     return mc.probability(
         outcome,
         at_most=(strict, lenient),
-        level=1 - parameters.alpha,
+        failure=parameters.alpha,
         follows="basic_inequality",
         assumes=_noise_assumptions(parameters) | {"a coefficient that is not 0": parameters.s > 0},
         vacuous="" if upper else "kappa is 0: a vector in the cone has Xv = 0",
@@ -97,7 +99,7 @@ def optimality(lam: float) -> mc.Claim:
 @lasso.claim
 def noise_event(parameters: Parameters, lam: float, alpha: float) -> mc.Claim:
     """The event E, that ‖X'e / n‖∞ ≤ lam / 2, has probability at least 1 − alpha."""
-    return mc.probability("noise_level", at_most=lam / 2, level=1 - alpha, assumes=_noise_assumptions(parameters))
+    return mc.probability("noise_level", at_most=lam / 2, failure=alpha, assumes=_noise_assumptions(parameters))
 
 
 @lasso.claim
@@ -139,4 +141,4 @@ def compatibility_bound(
 @lasso.claim
 def support_recovery(alpha: float) -> mc.Claim:
     """The lasso selects exactly the true variables, with probability at least 1 − alpha."""
-    return mc.probability("support_recovered", level=1 - alpha, fallacy=True)
+    return mc.probability("support_recovered", failure=alpha, fallacy=True)

@@ -28,6 +28,8 @@ class Parameters(fixed_design.Parameters):
 class LassoInference(fixed_design.FixedDesign):
     """The lasso selects a set M; the target is the coefficient of its lowest-numbered variable. sigma is known."""
 
+    row_order = kernel.ROWS
+
     def __init__(self, cell: mc.Cell) -> None:
         super().__init__(cell)
         x, rows = self.gram.design, cell.parameters.selecting_rows()
@@ -86,7 +88,7 @@ def _covers(outcome: str, bound: float, parameters: Parameters, *, fallacy: bool
     return mc.probability(
         outcome,
         at_most=bound,
-        level=1 - parameters.alpha,
+        failure=parameters.alpha,
         exact=not fallacy,
         fallacy=fallacy,
         assumes={"Gaussian noise": parameters.noise == "gaussian"},

@@ -52,6 +52,8 @@ class Generalization(mc.Simulation):
         + RECONSTRUCTION
     )
 
+    row_order = kernel.ROWS
+
     def __init__(self, cell: mc.Cell) -> None:
         super().__init__(cell)
         self.model = cell.parameters.model()
@@ -261,7 +263,13 @@ def cv_bernstein(
         )
         vacuous = "t = ς − E T is not above 0" if p.slack <= gap_mean_lower else ""
     return mc.probability(
-        "clipped_gap", at_most=p.slack, level=levels, follows="independent_folds", assumes=_folds(p), vacuous=vacuous
+        "clipped_gap",
+        at_most=p.slack,
+        level=levels,
+        follows="independent_folds",
+        assumes=_folds(p),
+        vacuous=vacuous,
+        estimated=True,
     )
 
 

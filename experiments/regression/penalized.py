@@ -58,6 +58,8 @@ class Penalized(mc.Simulation):
         + RECONSTRUCTION
     )
 
+    row_order = kernel.ROWS
+
     def __init__(self, cell: mc.Cell) -> None:
         super().__init__(cell)
         p = cell.parameters
@@ -72,12 +74,22 @@ class Penalized(mc.Simulation):
             steps=p.steps or 0,
             factor=p.factor(),
             light=p.light_tail_term(),
+            has_arrays=any(cell.wanted[kernel.ARRAYS :]),
         )
+        self.wanted_numbers = self.wanted % (1 << kernel.ARRAYS)
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
         sample, test = self.cell.parameters.room()
         kernel.simulate(
-            self.cell.key, first, count, self.model, self.wanted, sample, test, kernel.empty_paths(self.model), out
+            self.cell.key,
+            first,
+            count,
+            self.model,
+            self.wanted_numbers,
+            sample,
+            test,
+            kernel.empty_paths(self.model),
+            out,
         )
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
@@ -99,6 +111,10 @@ class Penalized(mc.Simulation):
         paths = ((p.folds or 1) + 2) * (p.lambdas + 1)
         return 8.0 * (p.p * (3 * (p.n + p.n_test) + paths + 6 * min(p.n, p.p)) + p.lambdas * max(p.n, p.n_test))
 
+    @classmethod
+    def lengths(cls, parameters: Parameters) -> dict[str, int]:
+        return {"coef": parameters.p, "baseline_coef": parameters.p}
+
     @staticmethod
     def ranges(parameters: Parameters) -> dict[str, tuple[float, float]]:
         return dict.fromkeys(("support_size", "baseline_support_size"), (0.0, float(parameters.p)))
@@ -111,6 +127,7 @@ _FIT = {
     "l2_error": mc.Outcome("the distance from beta", NON_NEGATIVE),
     "gr2": mc.Outcome("training R² × test R² †", featured=True),
     "support_size": mc.Outcome("the coefficients that are not 0"),
+    "coef": mc.Outcome("every coefficient, as an array", costly=True, axis="coefficient"),
     **{f"coef_{j}": mc.Outcome(f"coefficient {j}") for j in range(1, kernel.COEFFICIENTS + 1)},
 }
 

@@ -1,5 +1,7 @@
 """Wald intervals from fixed-dimension theory, when p / n is not small."""
 
+from typing import ClassVar
+
 import numpy as np
 from pydantic import Field, model_validator
 from scipy.special import stdtrit
@@ -22,6 +24,9 @@ class Parameters(Rows):
 
 class Wald(mc.Simulation):
     """Least squares on n random rows, and two intervals for the first of its p coefficients."""
+
+    row_order = kernel.ROWS
+    read_only_for: ClassVar = {"alpha": ()}
 
     def __init__(self, cell: mc.Cell) -> None:
         super().__init__(cell)
@@ -58,11 +63,11 @@ wald = mc.Experiment(
 def fixed_dimension(alpha: float) -> mc.Claim:
     """The Wald interval, with the population design's variance and σ² = RSS / n, covers with probability at
     least 1 − alpha."""
-    return mc.probability("wald_statistic", at_most=critical_value(alpha), level=1 - alpha, fallacy=True)
+    return mc.probability("wald_statistic", at_most=critical_value(alpha), failure=alpha, fallacy=True)
 
 
 @wald.claim
 def t_interval(n: int, p: int, noise: str, alpha: float) -> mc.Claim:
     """Student's interval covers with probability exactly 1 − alpha, at any p below n."""
     radius, assumes = -float(stdtrit(n - p, alpha / 2)), {"Gaussian noise": noise == "gaussian"}
-    return mc.probability("t_statistic", at_most=radius, level=1 - alpha, exact=True, assumes=assumes)
+    return mc.probability("t_statistic", at_most=radius, failure=alpha, exact=True, assumes=assumes)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -53,6 +53,19 @@ def hybrid_alpha(alpha: float) -> float:
 
 class Selection(mc.Simulation):
     """Z ~ N(theta, unit variances) in m coordinates; J is the winner. Which intervals still cover theta_J?"""
+
+    row_order = kernel.ROWS
+    read_only_for: ClassVar = {
+        "alpha": (
+            "hybrid_pivot",
+            "conditional_length",
+            "hybrid_length",
+            "naive_length",
+            "bonferroni_length",
+            "sidak_length",
+            "split_length",
+        )
+    }
 
     def __init__(self, cell: mc.Cell) -> None:
         super().__init__(cell)
@@ -119,13 +132,13 @@ selection = mc.Experiment(
 @selection.claim
 def fixed(alpha: float) -> mc.Claim:
     """Z_1 ± z covers theta_1, a coordinate chosen beforehand, with probability exactly 1 − alpha."""
-    return mc.probability("fixed_error", at_most=critical_value(alpha), level=1 - alpha, exact=True)
+    return mc.probability("fixed_error", at_most=critical_value(alpha), failure=alpha, exact=True)
 
 
 @selection.claim
 def naive(alpha: float) -> mc.Claim:
     """Z_J ± z covers the winner's mean with probability at least 1 − alpha."""
-    return mc.probability("error", at_most=critical_value(alpha), level=1 - alpha, fallacy=True)
+    return mc.probability("error", at_most=critical_value(alpha), failure=alpha, fallacy=True)
 
 
 @selection.claim
@@ -139,19 +152,19 @@ def naive_exact(theta: tuple[float, ...], m: int, rho: float, rule: str, alpha: 
 @selection.claim
 def bonferroni(m: int, alpha: float) -> mc.Claim:
     """Z_J ± the critical value at alpha / m covers with probability at least 1 − alpha."""
-    return mc.probability("error", at_most=critical_value(alpha / m), level=1 - alpha)
+    return mc.probability("error", at_most=critical_value(alpha / m), failure=alpha)
 
 
 @selection.claim
 def sidak(m: int, alpha: float) -> mc.Claim:
     """Z_J ± the critical value at 1 − (1 − alpha)^(1/m) covers with probability at least 1 − alpha."""
-    return mc.probability("error", at_most=sidak_value(m, alpha), level=1 - alpha)
+    return mc.probability("error", at_most=sidak_value(m, alpha), failure=alpha)
 
 
 @selection.claim
 def fresh_copy(alpha: float) -> mc.Claim:
     """W_J ± z, from an independent copy W, covers with probability exactly 1 − alpha."""
-    return mc.probability("fresh_error", at_most=critical_value(alpha), level=1 - alpha, exact=True)
+    return mc.probability("fresh_error", at_most=critical_value(alpha), failure=alpha, exact=True)
 
 
 @selection.claim
@@ -159,18 +172,18 @@ def split(share: float, alpha: float) -> mc.Claim:
     """One share of the data selects; the rest's estimate ± z / √(1 − share) covers with probability
     exactly 1 − alpha."""
     radius = critical_value(alpha) / math.sqrt(1 - share)
-    return mc.probability("split_error", at_most=radius, level=1 - alpha, exact=True)
+    return mc.probability("split_error", at_most=radius, failure=alpha, exact=True)
 
 
 @selection.claim
 def conditional(rho: float, alpha: float) -> mc.Claim:
     """The truncated-normal interval, given the winner and the runner-up, covers with probability exactly 1 − alpha."""
     assumes = {"independent coordinates": rho == 0}
-    return mc.probability("conditional_pivot", at_most=1 - alpha, level=1 - alpha, exact=True, assumes=assumes)
+    return mc.probability("conditional_pivot", at_most=1 - alpha, failure=alpha, exact=True, assumes=assumes)
 
 
 @selection.claim
 def hybrid(rho: float, alpha: float) -> mc.Claim:
     """The conditional interval within Šidák's at alpha / 10 covers with probability at least 1 − alpha."""
     assumes = {"independent coordinates": rho == 0}
-    return mc.probability("hybrid_pivot", at_most=1 - hybrid_alpha(alpha), level=1 - alpha, assumes=assumes)
+    return mc.probability("hybrid_pivot", at_most=1 - hybrid_alpha(alpha), failure=alpha, assumes=assumes)

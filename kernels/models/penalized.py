@@ -13,20 +13,21 @@ from mcverify.kernels.regression.lasso import homotopy
 from mcverify.kernels.regression.lasso.paths import trace
 from mcverify.kernels.regression.training import Population, Sample, Training, draw_samples, mean_square, residuals
 
-# Rows of the output: these for the chosen fit, then the same for the baseline, then the rest.
-_OF_A_FIT = ("train_error", "test_error", "risk", "l2_error", "gr2", "support_size", "coef")
+# Rows of the output: these for the chosen fit, then the same for the baseline, then the rest, then two arrays.
+COEFFICIENTS = 10  # these first ones are outcomes by number too
+_NUMBERED = tuple(f"coef_{j}" for j in range(1, COEFFICIENTS + 1))
+_OF_A_FIT = ("train_error", "test_error", "risk", "l2_error", "gr2", "support_size", *_NUMBERED)
 _OTHERS = (
     "lam", "at_grid_edge", "path_distance", "selection_error", "baseline_selection_error", "l1_norm",
     "baseline_l1_norm", "prediction_gap", "holder_term", "coefficient_gap", "prediction_limit", "coefficient_limit",
     "restricted_limit",
 )  # fmt: skip
-ROWS = (*_OF_A_FIT, *(f"baseline_{name}" for name in _OF_A_FIT), *_OTHERS)  # "coef" takes COEFFICIENTS rows
+ROWS = (*_OF_A_FIT, *(f"baseline_{name}" for name in _OF_A_FIT), *_OTHERS, "coef", "baseline_coef")
 TRAIN_ERROR, TEST_ERROR, RISK, L2_ERROR, GR2, SUPPORT_SIZE, FIRST_COEFFICIENT = range(7)
-COEFFICIENTS = 10
 BASELINE = FIRST_COEFFICIENT + COEFFICIENTS
 LAM, AT_GRID_EDGE, PATH_DISTANCE, SELECTION_ERROR, BASELINE_SELECTION_ERROR = range(2 * BASELINE, 2 * BASELINE + 5)
 L1_NORM, BASELINE_L1_NORM, PREDICTION_GAP, HOLDER_TERM, COEFFICIENT_GAP = range(LAM + 5, LAM + 10)
-PREDICTION_LIMIT, COEFFICIENT_LIMIT, RESTRICTED_LIMIT = range(LAM + 10, LAM + 13)
+PREDICTION_LIMIT, COEFFICIENT_LIMIT, RESTRICTED_LIMIT, ARRAYS = range(LAM + 10, LAM + 14)
 _BASELINE_ROWS = ((1 << BASELINE) - 1) << BASELINE
 
 _CACHED_VALUES = 1 << 23  # of the Gram matrix
@@ -42,6 +43,7 @@ class Model(NamedTuple):
     steps: int  # of forward selection; 0 for least squares, whose fit is then a candidate too
     factor: float  # c, or infinity where it is undefined
     light: float  # ς
+    has_arrays: bool  # whether every coefficient of both fits is written
 
 
 class Data(NamedTuple):
@@ -228,8 +230,11 @@ def _replicate(data: Data, model: Model, wanted: int, state: homotopy.Path, path
         return -1
     out[LAM], out[AT_GRID_EDGE] = (data.lams[best] if best < data.lams.size else 0.0, best == data.lams.size - 1)
     _describe(data, model.population, refit[best], out)
-    if wanted & _BASELINE_ROWS:
-        _describe(data, model.population, _baseline(data, _split(data, 1, 0)[0], model.steps), out[BASELINE:])
+    if wanted & _BASELINE_ROWS or model.has_arrays:
+        baseline = _baseline(data, _split(data, 1, 0)[0], model.steps)
+        _describe(data, model.population, baseline, out[BASELINE:])
+        for j in range(baseline.size if model.has_arrays else 0):
+            out[ARRAYS + j], out[ARRAYS + baseline.size + j] = refit[best, j], baseline[j]
     if wanted >> PATH_DISTANCE & 1:
         out[PATH_DISTANCE] = np.inf
         for fit in refit:

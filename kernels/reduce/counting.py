@@ -41,13 +41,19 @@ def series_value(value: float, other: float, premise: float, operation: int) -> 
 
 
 @inline
+def _limit(bound: float, sign: float, tolerance: float) -> float:
+    """An infinite bound gets no allowance for rounding, which would make one of its two signs NaN."""
+    size = abs(bound)
+    return sign * bound + (tolerance + ROUNDING * (size if size < np.inf else 0.0))
+
+
+@inline
 def event_state(value: float, strict: float, lenient: float, premise: float, sign: float, tolerance: float) -> State:
     """Whether one replicate failed, met the premise, and is within each end of the bound; then its margin."""
     met = premise != 0.0
     failed = met & ((value != value) | (strict != strict) | (premise != premise))
     judged = met & (not failed)
-    strict_limit = sign * strict + (tolerance + ROUNDING * abs(strict))
-    lenient_limit = sign * lenient + (tolerance + ROUNDING * abs(lenient))
+    strict_limit, lenient_limit = _limit(strict, sign, tolerance), _limit(lenient, sign, tolerance)
     within_strict, within_lenient = sign * value <= strict_limit, sign * value <= lenient_limit
     return failed, met, judged & within_strict, judged & within_lenient, sign * value - lenient_limit
 
@@ -197,7 +203,10 @@ def tally_block(
     limits: Array,
     event_states: Array,
 ) -> Array:
-    """Add columns[:, :count], which hold replicates first, first + 1, ... Returns the sketches' pool."""
+    """Add columns[:, :count], which hold replicates first, first + 1, ...
+
+    Only the first len(offsets) series are sketched. Returns the sketches' pool.
+    """
     work = aligned_rows(8, TILE)
     all_ranks = work[7].view(np.int64)
     for s in range(len(series)):
@@ -212,7 +221,8 @@ def tally_block(
             state[FAILED] += absent if is_plain else failures
             state[LOW], state[HIGH] = min(state[LOW], low), max(state[HIGH], high)
             state[NODES] = moments.add_values(nodes[s], state[NODES], first + start, values, absent == 0, work[:6])
-            pool = _add_to_sketch(ranks, ranks.size - absent, low, high, offsets[s], pool)
+            if s < len(offsets):
+                pool = _add_to_sketch(ranks, ranks.size - absent, low, high, offsets[s], pool)
             start = stop
     for e in range(len(events)):
         for start in range(0, count, TILE):

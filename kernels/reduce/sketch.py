@@ -95,7 +95,7 @@ def _is_empty(buckets: Array) -> bool:
 
 @brief_kernel
 def collect(offsets: Array, pool: Array, ranks: Array) -> tuple[Array, Array, Array, Array]:
-    """Several sketches, each given by a row of offsets and by its lowest and highest rank.
+    """Several sketches, each given by its lowest and highest rank and by a row of offsets. One with no row is empty.
 
     Returns those two as values; the largest value and the count of each bucket that is not empty, in
     order, one sketch after another; and where each sketch's buckets start.
@@ -105,7 +105,8 @@ def collect(offsets: Array, pool: Array, ranks: Array) -> tuple[Array, Array, Ar
     for s in range(len(ranks)):
         low, high = ranks[s, 0], ranks[s, 1]
         extremes[s, 0], extremes[s, 1] = (value_at(low), value_at(high)) if low <= high else (np.inf, -np.inf)
-        for offset in offsets[s, page_of(low) : page_of(high) + 1]:
+        for page in range(page_of(low), page_of(high) + 1 if s < len(offsets) else 0):
+            offset = offsets[s, page]
             for start in range(offset, offset + 2 * PAGE if offset else 0, 2 * _GROUP):
                 group = pool[start : start + 2 * _GROUP]
                 for i in range(0 if _is_empty(group) else _GROUP):  # no branch, which would be mispredicted

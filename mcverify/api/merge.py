@@ -2,30 +2,81 @@
 
 import contextlib
 import dataclasses
+import itertools
+import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from mcverify.errors import InputError
-from mcverify.evidence.records import Record, Run
-from mcverify.evidence.summary import tabulate
-from mcverify.inputs.tables import Table
-from mcverify.results.result import load
+from mcverify.engine import spot_check
+from mcverify.errors import InputError, option
+from mcverify.evidence.records import Record
+from mcverify.results.result import Result, Results, load
 from mcverify.storage import compatibility
 from mcverify.storage.folder import Store
-from mcverify.storage.kept_rows import KeptRows
-from mcverify.util import files, spans
+from mcverify.storage.kept_rows import KeptRows, schema_for
+from mcverify.storage.manifest import FORMAT_VERSION, Run
+from mcverify.util import spans
 
-Shard = tuple[Store, Run]
+_MOST_LISTED = 50
 
 
-def merge(folders: Iterable[str | Path], out: str | Path, *, overwrite: bool = False) -> Any:
-    """Join every shard of a study, or of a folder of studies, into `out`. The shards are left as they are."""
-    paths, out = [Path(folder) for folder in folders], Path(out)
+class Shard(NamedTuple):
+    store: Store
+    run: Run
+    kept: KeptRows
+
+
+def merge(folders: Iterable[str | Path], out: str | Path, *, overwrite: bool = False) -> Result | Results:
+    """Join every shard of a study, or of a folder of studies, into the run that they are parts of.
+
+    Parameters
+    ----------
+    folders
+        The folder of each shard. They are left as they are.
+    out
+        The folder that gets the whole run. If a merge of these shards was interrupted there, it is finished.
+    overwrite
+        Delete another run that is in that folder.
+
+    Returns
+    -------
+    Result or Results
+
+    Examples
+    --------
+    >>> import mcverify as mc
+    >>> parts = [mc.run("selection", replicates=1000, shard=f"{i}/2", out=f"part{i}") for i in (1, 2)]
+    >>> merge(["part1", "part2"], "whole").cells["replicates"].to_pylist()
+    [1000]
+    """
+    out = Path(out)
+    with contextlib.ExitStack() as cleanup:
+        joined = []
+        for name, members in _shards_by_study([Path(folder) for folder in folders], out).items():
+            shards, target = _checked_shards(members), Store(out / name)
+            run = _joined(shards, target.path)
+            cleanup.callback(target.unlock)
+            target.refuse_foreign_files()
+            if target.holds_a_run() and not overwrite and not _is_this_merge(target, run):
+                raise InputError(
+                    f"{target.path} already holds a run: "
+                    f"choose another {option('out')}, or pass {option('overwrite', True)}"
+                )
+            joined.append((target, shards, run))
+        for target, _, _ in joined:
+            target.lock()
+        for target, shards, run in joined:
+            _write(target, shards, run)
+    return load(out)
+
+
+def _shards_by_study(paths: list[Path], out: Path) -> dict[str, list[Path]]:
+    """The shards of a single study have the key ""."""
     studies: dict[str, list[Path]] = {}
     for path in paths:
         if out.resolve() == path.resolve():
-            raise InputError(f"{out} is one of the shards: choose another --out")
+            raise InputError(f"{out} is one of the shards: choose another {option('out')}")
         inside = [folder for folder in sorted(path.glob("*")) if Store(folder).holds_a_run()]
         if not Store(path).holds_a_run() and not inside:
             raise InputError(f"{path} holds no run")
@@ -33,19 +84,14 @@ def merge(folders: Iterable[str | Path], out: str | Path, *, overwrite: bool = F
             studies.setdefault("" if folder == path else folder.name, []).append(folder)
     if not studies or ("" in studies and len(studies) > 1):
         raise InputError("give the folders of all the shards of one study, or of one folder of studies")
-    with contextlib.ExitStack() as cleanup:
-        joined = []
-        for name, members in studies.items():
-            shards, target = _checked_shards(members), Store(out / name)
-            cleanup.callback(target.unlock)
-            if not target.holds_a_run():
-                target.refuse_foreign_files()
-            elif not overwrite:
-                raise InputError(f"{target.path} already holds a run: choose another --out, or pass --overwrite")
-            joined.append((target, shards, _joined(shards)))
-        for target, shards, run in joined:
-            _write(target, shards, run)
-    return load(out)
+    return studies
+
+
+def _is_this_merge(target: Store, run: Run) -> bool:
+    """If so, the folder holds nothing that the shards do not."""
+    stored = target.read_manifest()
+    is_same = stored.merged_from == run.manifest.merged_from and not compatibility.conflict(stored, run.manifest)
+    return is_same and stored.study == run.manifest.study
 
 
 def _checked_shards(paths: list[Path]) -> list[Shard]:
@@ -53,19 +99,28 @@ def _checked_shards(paths: list[Path]) -> list[Shard]:
     shards: dict[int, Shard] = {}
     for path in paths:
         store = Store(path)
-        run = store.read()
-        if run.manifest.shard is None:
+        shard = Shard(store, store.read(), KeptRows(store.replicates))
+        manifest = shard.run.manifest
+        if manifest.shard is None:
             raise InputError(f"{path} is not a shard")
-        index, count = run.manifest.shard
-        for first_store, first in list(shards.values())[:1]:
-            if reason := _difference(first, run):
-                raise InputError(f"{first_store.path} and {path} are of different studies: {reason}")
-        if not run.manifest.finished or store.log.damaged or KeptRows(store.replicates).damaged:
+        if manifest.format < FORMAT_VERSION:
+            raise InputError(
+                f"{path} was stored by mcverify {manifest.versions['mcverify']}: merge it with that release"
+            )
+        index, count = manifest.shard
+        first = next(iter(shards.values()), None)
+        if first and (reason := _difference(first.run, shard.run)):
+            raise InputError(f"{first.store.path} and {path} are of different studies: {reason}")
+        shard.kept.find_damage()
+        if not manifest.finished or store.checkpoints.damaged or shard.kept.damaged:
             raise InputError(f"{path}, shard {index}/{count}, is unfinished or damaged: run it again to resume it")
-        shards.setdefault(index, (store, run))
-    if missing := [f"{index}/{count}" for index in range(1, count + 1) if index not in shards]:
-        listing = ", ".join(missing[:50]) + (f" and {len(missing) - 50} more" if len(missing) > 50 else "")
-        raise InputError(f"missing shard{'s' * (len(missing) > 1)} {listing}")
+        shards.setdefault(index, shard)
+    if lacking := count - len(shards):
+        missing = (f"{index}/{count}" for index in range(1, count + 1) if index not in shards)
+        listing = ", ".join(itertools.islice(missing, _MOST_LISTED))
+        if lacking > _MOST_LISTED:
+            listing += f" and {lacking - _MOST_LISTED:,} more"
+        raise InputError(f"missing {'shard' if lacking == 1 else 'shards'} {listing}")
     return [shards[index] for index in sorted(shards)]
 
 
@@ -77,42 +132,63 @@ def _difference(first: Run, other: Run) -> str:
         return f"one is a shard of {counts[0]}, and the other of {counts[1]}"
     if first.manifest.delta != other.manifest.delta or first.records.keys() != other.records.keys():
         return "their cells or their delta differ"
+    both = dataclasses.replace(other.manifest, earlier_versions=[])
+    both.add_history(first.manifest)
     for cell, record in first.records.items():
         twin = other.records[cell]
         if (record.replicates, record.keep) != (twin.replicates, twin.keep):
             return "their replicates or their keep differ"
+        if record.methods != twin.methods:
+            return "their methods differ"
         if repr((record.claims, list(record.ranges))) != repr((twin.claims, list(twin.ranges))):  # NaN is not NaN
             return "their claims or outcomes differ"
+        for method in record.samples.keys() & twin.samples.keys():
+            ours, theirs = record.samples[method], twin.samples[method]
+            is_comparable = (ours.start, ours.outcomes) == (theirs.start, theirs.outcomes)
+            if is_comparable and (reason := spot_check.difference(record, ours, theirs, both)):
+                return reason
     return ""
 
 
-def _joined(shards: list[Shard]) -> Run:
-    runs = [run for _, run in shards]
-    devices = sorted({device for run in runs for device in run.manifest.devices})
-    manifest, records = dataclasses.replace(runs[0].manifest, shard=None, devices=devices), {}
-    for cell, first in runs[0].records.items():
-        record: Record = dataclasses.replace(first, assigned=(), tallies={}, seconds=0.0, raised=None)
-        for part in (run.records[cell] for run in runs):
+def _joined(shards: list[Shard], folder: Path) -> Run:
+    def from_folder(path: Path) -> str:
+        return os.path.relpath(path.resolve(), folder.resolve())
+
+    first = shards[0].run.manifest
+    manifest = dataclasses.replace(
+        first,
+        shard=None,
+        finished=False,
+        earlier_versions=[],
+        source=first.source and from_folder(shards[0].store.path.resolve() / first.source),
+        merged_from=[from_folder(shard.store.path) for shard in shards],
+    )
+    for shard in shards:
+        manifest.add_history(shard.run.manifest)
+    records = {}
+    for cell, model in shards[0].run.records.items():
+        record: Record = dataclasses.replace(model, assigned=(), tallies={}, seconds=0.0, raised=None, samples={})
+        for part in (shard.run.records[cell] for shard in shards):
             if spans.intersection(record.assigned, part.assigned):
                 raise InputError("the shards overlap, since they were extended in different steps: run them afresh")
             record.assigned = spans.union(record.assigned, part.assigned)
             record.absorb(part.tallies, part.seconds, part.raised)
+            for sample in part.samples.values():
+                record.add_to_sample(sample)
         records[cell] = record
     return Run(manifest, records)
 
 
 def _write(target: Store, shards: list[Shard], run: Run) -> None:
-    target.lock()
+    tables = [shards[0].store.read_table(label, digest) for label, digest in run.manifest.tables.items()]
     target.clear()
-    source = shards[0][0]
-    target.write_tables(
-        Table(source.read_table(digest), digest, label) for label, digest in run.manifest.tables.items()
-    )
-    target.begin(run)
-    target.log.write(run.records.values())
+    target.write_tables(tables)
+    target.write_plan(run)
+    target.write_manifest(run.manifest)
+    target.checkpoints.write(run.records, run.records)
     kept = KeptRows(target.replicates)
-    for store, _ in shards:
-        for path, footer in KeptRows(store.replicates).footers.items():
-            kept.append(files.read_parquet(path), footer)
+    kept.schema = schema_for(run.manifest.outcomes, run.records.values())
+    for shard in shards:
+        kept.copy_from(shard.kept)
     run.manifest.finished = True
-    target.finish(run, tabulate(run))
+    target.finish(run, run.tables())

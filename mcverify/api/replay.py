@@ -6,26 +6,32 @@ from typing import Any
 
 import numpy as np
 
-from mcverify.engine.spot_check import is_reproduced, is_upgraded, stored_setting
+from mcverify.engine.jobs import JobMaker
+from mcverify.engine.spot_check import spot_check
 from mcverify.engine.worker import single_threaded_blas
-from mcverify.errors import InputError
+from mcverify.errors import InputError, option
 from mcverify.evidence.records import Record
+from mcverify.inputs.tables import Table
 from mcverify.kernels.numerics.scratch import aligned_rows
-from mcverify.model.experiment import Cell, Experiment
+from mcverify.model.experiment import Experiment
 from mcverify.results.result import Result, Results, load
+from mcverify.storage.compatibility import code_change
 from mcverify.storage.folder import Store
+from mcverify.study.cell_records import stored_setting
 from mcverify.study.discovery import find_experiment, stop_if_loading
 from mcverify.study.plan import Setting
-from mcverify.util import files
+from mcverify.util import files, spans
 from mcverify.util.formatting import printable
 
 
 @dataclass(frozen=True)
 class Replay:
+    """One replicate: its `outcomes` by name, and the arrays behind them in `data`."""
+
     cell: str
     replicate: int
     parameters: dict[str, Any]
-    outcomes: dict[str, float]
+    outcomes: dict[str, float | np.ndarray]  # in a comparison, each name is METHOD.OUTCOME
     data: dict[str, np.ndarray]
     error: str | None  # the exception that the replicate raised
 
@@ -36,38 +42,80 @@ class Replay:
             np.savez(file, **arrays)
 
     def __repr__(self) -> str:
-        lines = [f"cell {self.cell}, replicate {self.replicate}", *([f"raised {self.error}"] if self.error else [])]
-        lines += ["", *(f"{name} = {value!r}" for name, value in self.outcomes.items()), ""]
+        lines = [f"cell {self.cell}, replicate {self.replicate}"]
+        if self.error:
+            lines.append(f"raised {self.error}")
+        lines.append("")
+        for name, value in self.outcomes.items():
+            lines.append(f"{name} = {_abridged(value) if isinstance(value, np.ndarray) else repr(value)}")
+        lines.append("")
         for name, array in self.data.items():
-            shape = f" {' × '.join(map(str, array.shape))}" * (array.size > 1)
-            lines += [f"{name}{shape}:", np.array2string(array, threshold=40, precision=6, max_line_width=100)]
+            shape = f" {' × '.join(map(str, array.shape))}" if array.size > 1 else ""
+            lines += [f"{name}{shape}:", _abridged(array)]
         return printable("\n".join(lines))
 
 
-def replay(run: Any, cell: str | None = None, replicate: int = 0, *, experiment: Any = None) -> Replay:
-    """Compute one replicate of a run, given as a Result or a folder, with the same bits as before.
+def _abridged(array: np.ndarray) -> str:
+    return np.array2string(array, threshold=40, precision=6, max_line_width=100)
 
-    `experiment` is needed only for one that was defined in a notebook, or whose file has moved.
+
+def replay(
+    run: Result | Results | str | Path,
+    cell: str | None = None,
+    replicate: int = 0,
+    *,
+    experiment: Experiment | str | None = None,
+) -> Replay:
+    """Compute one replicate of a run again, with the same bits as before.
+
+    Parameters
+    ----------
+    run
+        A result, or its folder.
+    cell
+        The cell's name, or the start of it. A study of one cell needs none.
+    replicate
+        Its number, counted from 0.
+    experiment
+        Needed only for one that was defined in a notebook, or whose file has moved.
+
+    Returns
+    -------
+    Replay
+
+    Examples
+    --------
+    >>> import mcverify as mc
+    >>> replay(mc.run("selection", replicates=100), replicate=7).data["z"].shape
+    (10,)
     """
     stop_if_loading()
     result = _study_holding(load(run) if isinstance(run, str | Path) else run, cell)
-    record = result.record(cell)
+    record, manifest = result.record(cell), result.manifest
     if not hasattr(replicate, "__index__") or not 0 <= replicate < record.replicates:
         raise InputError(f"replicate {replicate!r} is not in the run, which has 0 to {record.replicates - 1}")
-    model = _experiment(result, record, experiment)
-    setting, wanted = _setting(result, record, model), tuple(name in record.ranges for name in model.outcomes)
+    model = _experiment(result, experiment)
+    setting, replicate = _setting(result, record, model), int(replicate)
     with single_threaded_blas():
-        ours = Cell(setting.parameters, setting.key, result.manifest.seed, wanted)
-        simulation = model.ready([ours], None)(ours)
-        out = aligned_rows(len(wanted), 1)
-        raised, data = simulation.fill(int(replicate), 1, out), simulation.data(int(replicate))
-    outcomes = {name: float(out[row, 0]) for row, name in enumerate(model.outcomes) if wanted[row]}
+        unready = JobMaker(model, model.simulation, manifest.seed)
+        maker = JobMaker(model, model.ready([unready.cell(setting, record)], manifest.mode), manifest.seed)
+        if reason := spot_check(maker, [record], {record.id: setting}, manifest, [record.id]):
+            raise _would_differ(result, reason)
+        methods = tuple(method for method in record.method_keys if method in (maker.methods or (None,)))
+        job = maker.job(record.id, setting, tuple(record.ranges), methods, spans.span(replicate, replicate + 1))
+        simulation, out = maker.simulation(job.cell), aligned_rows(job.layout.size, 1)
+        raised, data = simulation.fill(replicate, 1, out), simulation.data(replicate)
+    outcomes: dict[str, float | np.ndarray] = {}
+    for method in methods:
+        for name in record.ranges:
+            values = out[job.layout.rows([name], method), 0]
+            outcomes[f"{method.name}.{name}" if method else name] = values if name in record.lengths else values.item()
     copies = {name: np.array(array) for name, array in data.items()}  # the originals may be a cached design
-    return Replay(record.id, int(replicate), record.columns(), outcomes, copies, raised[1] if raised else None)
+    return Replay(record.id, replicate, record.columns(), outcomes, copies, raised[1] if raised else None)
 
 
-def _study_holding(results: Any, cell: str | None) -> Result:
-    if not isinstance(results, Results):
+def _study_holding(results: Result | Results, cell: str | None) -> Result:
+    if isinstance(results, Result):
         return results
     found = [name for name, r in results.items() if any(c.startswith(cell or "") for c in r.cells["cell"].to_pylist())]
     if len(found) != 1:
@@ -75,24 +123,31 @@ def _study_holding(results: Any, cell: str | None) -> Result:
     return results[found[0]]
 
 
-def _experiment(result: Result, record: Record, given: Any) -> Experiment:
+def _would_differ(result: Result, reason: str) -> InputError:
+    return InputError(f"a replay of {result.manifest.experiment} would differ from the run: {reason}")
+
+
+def _experiment(result: Result, given: Experiment | str | None) -> Experiment:
     manifest = result.manifest
     source = given or (result.plan and result.plan.experiment) or manifest.reference
     if not source:
-        raise InputError(f"{manifest.experiment} was not defined in a file: pass it, as mc.replay(..., experiment=...)")
+        raise InputError(f"{manifest.experiment} was not defined in a file: give it with {option('experiment')}")
     experiment = find_experiment(source, Path())[0]
-    digest = experiment.identity().digest
-    is_same = (experiment.name, digest) == (manifest.experiment, manifest.fingerprint)
-    if not is_same and result.path and is_upgraded(manifest, experiment):
-        with single_threaded_blas():
-            is_same = is_reproduced(Store(result.path), manifest, record, experiment)
-    if not is_same:
-        raise InputError(f"the code of {manifest.experiment} has changed since this run, so a replay would differ")
+    if experiment.name != manifest.experiment:
+        raise InputError(f"the run is of {manifest.experiment}, not {experiment.name}")
+    if reason := code_change(manifest, experiment.identity()):
+        raise _would_differ(result, reason)
     return experiment
 
 
 def _setting(result: Result, record: Record, experiment: Experiment) -> Setting:
     if result.plan and record.id in result.plan.settings:
         return result.plan.settings[record.id]
-    assert result.path is not None
-    return stored_setting(Store(result.path), result.manifest, record, experiment)
+
+    def table_of(label: str) -> Table | None:
+        digest = result.manifest.tables.get(label)
+        if digest and result.path:
+            return Store(result.path).read_table(label, digest)
+        return next((table for table in result.plan.tables if table.label == label), None) if result.plan else None
+
+    return stored_setting(record, experiment.parameters, experiment, table_of)

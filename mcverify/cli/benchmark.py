@@ -13,6 +13,7 @@ from rich.console import Group, RenderableType
 from mcverify.api.run import run
 from mcverify.model.experiment import Experiment
 from mcverify.results.terminal import overview
+from mcverify.storage.folder import refuse_foreign_table
 from mcverify.study.discovery import experiment_names, find_experiment
 from mcverify.util import files
 from mcverify.util.limits import checked_threads
@@ -29,6 +30,7 @@ def processor() -> str:
 
 def measure(out: Path, threads: int | None, device: str, seconds: float) -> pa.Table:
     """End to end, for each experiment's first outcome, with compilation left out."""
+    refuse_foreign_table(out / FILE, ["experiment", "replicates_per_second"])
     counts = [1] if device == "cuda" else sorted({1, checked_threads(threads)})
     rows = []
     for name in experiment_names():

@@ -6,6 +6,7 @@ from pathlib import Path
 from rich.console import Group, RenderableType
 
 from mcverify.errors import InputError
+from mcverify.evidence.kinds import check_of
 from mcverify.model.claims import Claim
 from mcverify.model.experiment import Experiment
 from mcverify.results.terminal.overview import line, table
@@ -57,7 +58,8 @@ def _experiment(experiment: Experiment, source: Source) -> RenderableType:
         for name, argument in experiment.claim_parameters().items()
     ]
     outcomes = [
-        (name, o.description + " (computed only if asked for)" * o.costly) for name, o in experiment.outcomes.items()
+        (name, f"{outcome.description} (computed only if asked for)" if outcome.costly else outcome.description)
+        for name, outcome in experiment.outcomes.items()
     ]
     paragraphs = (" ".join(paragraph.split()) for paragraph in experiment.description.split("\n\n"))
     return Group(
@@ -91,6 +93,6 @@ def _claims(experiment: Experiment, source: Source) -> list[tuple[str, str]]:
         claim: Claim | None = None
         if plan and not any(experiment.constants[a].costly for a in rule.arguments if a in experiment.constants):
             claim = Scope(experiment, next(iter(plan.settings.values())).parameters, 1, {}).apply(rule)
-        words = (claim and claim.statement) or statement_of(rule) or (claim.symbols() if claim else "")
-        rows.append((name, "A fallacy: " * bool(claim and claim.fallacy) + words))
+        words = (claim and claim.statement) or statement_of(rule) or (check_of(claim).symbols() if claim else "")
+        rows.append((name, f"A fallacy: {words}" if claim and claim.fallacy else words))
     return rows + [(name, bound.statement) for name, bound in (plan.bounds if plan else {}).items()]

@@ -16,7 +16,7 @@ _GRACE_SECONDS = 3  # for a run to save its work
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGFPE", "SIGILL", "SIGABRT")
 _kept_alive: list[object] = []
 
-farewell = ""  # how to resume the command that is running
+farewell: object = ""  # how to resume the command that is running
 
 
 def exit_now(message: str, status: int) -> NoReturn:

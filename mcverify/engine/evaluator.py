@@ -1,218 +1,245 @@
-"""Carries one study from its plan to its result."""
+"""Holds one run open, with its pool and its folder, and computes the cells that it is given."""
 
 import contextlib
-import itertools
-import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
+from mcverify.engine import guards, spot_check
 from mcverify.engine.backends.choice import open_pool
 from mcverify.engine.backends.devices import worker_for
-from mcverify.engine.backends.pool import Pool
+from mcverify.engine.jobs import JobMaker, assign, rows_to_keep
+from mcverify.engine.options import Options
 from mcverify.engine.progress import Progress
 from mcverify.engine.scheduler import Scheduler
-from mcverify.engine.spot_check import is_reproduced, is_upgraded
-from mcverify.engine.worker import Done, Job
-from mcverify.errors import InputError, RunError
-from mcverify.evidence.records import Manifest, Record, Run
-from mcverify.evidence.summary import tabulate
-from mcverify.evidence.verdicts import is_settled, judge
-from mcverify.model.experiment import Cell, Experiment
-from mcverify.model.layout import Layout
+from mcverify.engine.worker import Done, Job, single_threaded_blas
+from mcverify.errors import InputError, RunError, naming, option
+from mcverify.evidence import summary
+from mcverify.evidence.accumulator import is_plain
+from mcverify.evidence.records import Record
+from mcverify.inputs.tables import Table
 from mcverify.results.result import Result
 from mcverify.storage import compatibility
-from mcverify.storage.folder import Store
-from mcverify.storage.kept_rows import KeptRows
-from mcverify.study.cell_records import resolve
-from mcverify.study.plan import Plan
+from mcverify.storage.manifest import Run, manifest_for
+from mcverify.storage.recorder import Recorder
+from mcverify.study.cell_records import RecordMaker, stored_setting
+from mcverify.study.plan import Plan, Setting
 from mcverify.util import spans
-from mcverify.util.limits import MAX_REPLICATES, checked_threads, memory_limit, require_memory
-from mcverify.util.spans import Spans
-
-_CHECKPOINT_SECONDS = 1.5
-_FIRST_LOOK = 128  # replicates; with `until_decided`, cells are judged here and at each doubling
-_SKETCH_BYTES = 16 * 4096  # typical of a continuous outcome
+from mcverify.util.limits import memory_limit, rare_collections
 
 
-@dataclass
-class Options:
-    """How a study is run. None of it changes a number, though the last two choose which are computed."""
+class Evaluator:
+    """Made by `open_evaluators`. Call `evaluate` as often as needed, and then `finish`."""
 
-    threads: Any = None
-    overwrite: bool = False
-    device: str = "cpu"
-    client: Any = None
-    progress: bool = False
-    shard: Any = None
-    until_decided: bool = False
+    def __init__(self, plan: Plan, recorder: Recorder, options: Options, progress: Progress) -> None:
+        """Checks the plan against its folder, and readies the code. It writes nothing."""
+        self.plan, self.options, self._recorder, self._progress = plan, options, recorder, progress
+        self._worker_class = worker_for(options.device, plan.experiment, is_remote=options.client is not None)
+        self._folder, stored = recorder.store.path if recorder.store else None, recorder.stored
+        self.run = Run(manifest_for(plan, self._folder, options.device, options.part), {})
+        self.run.manifest.until_decided = options.until_decided
+        if stored and self._folder:
+            compatibility.join_manifests(stored.manifest, self.run.manifest, self._folder)
+        self.settings: dict[str, Setting] = {}
+        self._records = RecordMaker(plan)
+        self._unlisted: dict[str, Record] = {}  # stored cells that have not been asked for
+        self._renewed: set[str] = set()  # cells whose kept rows lack an outcome
+        self._take_over(stored.records if stored else {})
+        self._ready_code(stored.manifest.mode if stored else None)
+        if stored:
+            self._spot_check()
+        self._scheduler: Scheduler | None = None
+        self._sharing: dict[str, list[Record]] = {}  # the cells that each job serves, by its name
+        self._can_succeed = any(map(guards.has_a_value, stored.records.values())) if stored else False
 
-    def __post_init__(self) -> None:
-        self.threads, self.shard = checked_threads(self.threads), compatibility.parse_shard(self.shard)
-        if self.shard and self.until_decided:
-            raise InputError("--until-decided cannot go with --shard: one shard does not see all the evidence")
+    def evaluate(self, settings: Sequence[Setting], replicates: int) -> list[Record]:
+        """Bring these cells up to this many replicates. They need not be among the plan's."""
+        self._admit([s for s in settings if s.name not in self.settings or s.name in self._unlisted])
+        records = [self.run.records[setting.name] for setting in settings]
+        for record, setting in zip(records, settings, strict=True):
+            before = record.assigned
+            assign(record, setting, replicates, self.options.part)
+            if record.assigned != before:
+                self._recorder.note_plan()
+        self._complete(records)
+        return records
 
+    def delta_per_row(self) -> float:
+        return summary.delta_per_row(self.run.records.values(), self.run.manifest.delta)
 
-class Execution:
-    """Creating one checks everything and writes nothing; `run` does the work."""
+    def finish(self) -> Result:
+        self._complete(self._unlisted.values())  # their claims may have been edited
+        self._close_pool()
+        tables = self._recorder.finish()
+        return Result(self.run.manifest, self._folder, tables, state=self.run, kept=self._recorder.kept, plan=self.plan)
 
-    def __init__(self, plan: Plan, out: Path | None, options: Options, cleanup: contextlib.ExitStack) -> None:
-        self.plan, self.options = plan, options
-        self.store = Store(out) if out else None
-        self.worker_class = worker_for(options.device, plan.experiment, is_remote=options.client is not None)
-        manifest = compatibility.manifest_for(plan, options.shard, options.until_decided)
-        manifest.devices = [options.device]
-        stored: dict[str, Record] = {}
-        self.found_a_run = False
-        if self.store:
-            cleanup.callback(self.store.unlock)
-            self.found_a_run = self.store.holds_a_run()
-            if not self.found_a_run:
-                self.store.refuse_foreign_files()
-            else:
-                self.store.lock()
-                if not options.overwrite:
-                    stored = _joined(self.store, manifest, plan.experiment)
-        self.records = resolve(plan, stored)
-        self.state = Run(manifest, stored | self.records)
-        for record in self.records.values():
-            compatibility.assign(record, plan.replicates, options.shard)
-        self._check_memory()
-        self.changed: dict[str, Record] = {}
-        self.last_checkpoint = time.monotonic()
+    def _take_over(self, stored: Mapping[str, Record]) -> None:
+        """Make the records of the stored cells, in their order, and then of the plan's new ones."""
+        plan = self.plan
+        for name in dict.fromkeys([*stored, *plan.settings]):
+            old = stored.get(name)
+            if name in plan.settings:
+                setting = plan.settings[name]
+                record = self._enter(self._records.planned(setting, old), setting, old)
+                assign(record, setting, plan.replicates, self.options.part)
+            elif old and (old.tallies or self.options.part):
+                setting = stored_setting(old, plan.model, plan.experiment, self._table)
+                record = self._unlisted[name] = self._enter(self._records.restated(setting, old), setting, old)
+                assign(record, setting, old.reached(), self.options.part)
+        self._records.require_defined_bounds()
+        guards.require_room(self.run.records.values(), is_stored=self._folder is not None)
 
-    def _check_memory(self) -> None:
-        cells, columns, study = len(self.records), len(self.state.computed_outcomes()), self.plan.study
-        sketches = cells * columns * min(16 * self.plan.replicates, _SKETCH_BYTES)
-        require_memory(sketches, f"tallying {columns} outcomes in each of {cells:,} cells")
-        if self.store is None:
-            rows = cells * min(self.plan.replicates, MAX_REPLICATES if study.keep == "all" else study.keep)
-            require_memory(8 * rows * columns, f"keeping {rows:,} rows with no `out` folder")
+    def _enter(self, record: Record, setting: Setting, old: Record | None) -> Record:
+        if old and record.ranges.keys() != old.ranges.keys():
+            self._renewed.add(record.id)
+        if record.tallies:
+            guards.require_flags(record)
+        self.settings[record.id], self.run.records[record.id] = setting, record
+        return record
 
-    def run(self, progress: Progress) -> Result:
-        with contextlib.closing(self._pool()) as pool:
-            self._begin()
-            scheduler = Scheduler(pool)
-            try:
-                for records in self._rounds():
-                    covered = self.kept.covered()
-                    jobs = [
-                        job
-                        for record in records
-                        for job in missing_jobs(record, covered.get(record.id, ()), self.cells[record.id], self.layout)
-                    ]
-                    progress.expect(self.plan.name, sum(job.stop - job.start for job in jobs))
-                    scheduler.run(jobs, lambda done: self._absorb(done, progress), self._tick)
-            except BaseException:
-                with contextlib.suppress(RunError):
-                    self._checkpoint()
-                raise
-        self._checkpoint()
-        self.state.manifest.finished = True
-        tables = tabulate(self.state)
-        if self.store:
-            if self.options.until_decided:
-                self.store.write_plan(self.state)
-            self.store.finish(self.state, tables)
-        return Result(
-            self.state.manifest, self.store.path if self.store else None, tables, self.state, self.kept, self.plan
+    def _table(self, label: str) -> Table | None:
+        digest, store = self.run.manifest.tables.get(label), self._recorder.store
+        if digest is None or store is None:
+            return None
+        return next((table for table in self.plan.tables if table.label == label), None) or store.read_table(
+            label, digest
         )
 
-    def _begin(self) -> None:
-        store, keep = self.store, self.plan.study.keep
-        if store:
-            store.lock()
-            if store.holds_a_run() != self.found_a_run:
-                raise InputError(f"another run has just written to {store.path}: run again to resume it")
-            if self.options.overwrite or not self.found_a_run:  # tallies with no manifest are of no known study
-                store.clear()
-        self.kept = KeptRows(store.replicates if store else None)
-        covered = self.kept.covered()
-        for record in self.records.values():
-            record.keep = max(MAX_REPLICATES if keep == "all" else keep, spans.end(covered.get(record.id, ())))
-        if store:
-            store.write_tables(self.plan.tables)
-            store.begin(self.state)
-            self.kept.widen(self.state.computed_outcomes(), set(self.records))
+    def _ready_code(self, mode: str | None) -> None:
+        experiment, seed = self.plan.experiment, self.plan.study.seed
+        unready = JobMaker(experiment, experiment.simulation, seed)
+        cells = [unready.cell(self.settings[name], record) for name, record in self.run.records.items()]
+        simulation = experiment.ready(cells, mode)
+        self._jobs = JobMaker(experiment, simulation, seed)
+        self.run.manifest.record_code(simulation)
+        for record in self.run.records.values():
+            self._check_cell(record)
 
-    def _pool(self) -> Pool:
-        experiment, options, computed = self.plan.experiment, self.options, self.state.computed_outcomes()
-        wanted = tuple(name in computed for name in experiment.outcomes)
-        seed = self.plan.study.seed
-        self.layout = Layout(list(experiment.outcomes), {})
-        self.cells = {cell: Cell(s.parameters, s.key, seed, wanted) for cell, s in self.plan.settings.items()}
-        simulation = experiment.ready(list(self.cells.values()), None)
-        for cell in self.cells.values():
-            simulation.check(cell.parameters)
-        affordable = max(1, int(memory_limit() / max(self.plan.memory, 1)))
-        threads = 1 if options.device == "cuda" else min(options.threads, affordable)
-        worker = self.worker_class(simulation, min(2 * threads, affordable))
-        return open_pool(worker, threads, options.client)
+    def _check_cell(self, record: Record) -> None:
+        setting = self.settings[record.id]
+        self._jobs.simulation.check(setting.parameters)
+        if self.options.device != "cpu":
+            job = self._jobs.job(record.id, setting, tuple(record.ranges), record.method_keys, spans.span(0, 1))
+            if not is_plain(record.probes, job.layout):
+                raise InputError(
+                    "a GPU does not tally variances, ratios, formulas of outcomes or long arrays: "
+                    f"use {option('device', 'cpu')}"
+                )
 
-    def _rounds(self) -> Iterator[list[Record]]:
-        """The cells to work on, each with its replicates assigned.
+    def _spot_check(self) -> None:
+        records = [record for record in self.run.records.values() if record.samples]
+        growing = {record.id for record in records if record.done() < spans.size(record.assigned)}
+        if reason := spot_check.spot_check(self._jobs, records, self.settings, self.run.manifest, growing):
+            raise compatibility.mixing_error(self._folder or Path(), reason)
 
-        Looks come at fixed counts and never on a clock, so threads and interruptions change nothing.
-        """
-        records = list(self.records.values())
-        if not self.options.until_decided:
-            yield records
-            return
-        look, delta = _FIRST_LOOK, self.state.delta_per_row()
-        limits = {record.id: record.replicates for record in records}
-        while records:
-            due = [record for record in records if record.reached() <= look]
-            for record in due:
-                compatibility.assign(record, min(look, limits[record.id]), None)
-            yield due
-            over = {r.id for r in due if r.replicates == limits[r.id] or _is_decided(r, delta)}
-            records, look = [record for record in records if record.id not in over], 2 * look
+    def begin(self) -> None:
+        self._recorder.begin(self.run, self.plan.tables, self._renewed)
+        self._renewed = set()
 
-    def _absorb(self, done: Done, progress: Progress) -> None:
-        record = self.changed[done.job.name] = self.records[done.job.name]
-        record.absorb(done.tallies, done.seconds, done.raised)
-        self.kept.add(record, done.rows)
-        progress.advance(done.stop - done.job.start)
+    def _admit(self, settings: list[Setting]) -> None:
+        """Take cells that the plan does not list."""
+        known, has_new_columns = self.run.manifest.tables, False
+        for setting in settings:
+            old = self._unlisted.pop(setting.name, None)
+            record = self._enter(self._records.planned(setting, old), setting, old)
+            self._check_cell(record)
+            has_new_columns |= not record.ranges.keys() <= set(self._recorder.kept.schema.names)
+            tables = [table for table in setting.tables() if table.label not in known]
+            known |= {table.label: table.digest for table in tables}
+            self._recorder.add_tables(tables)
+            self._recorder.note_plan()
+        if has_new_columns or self._renewed:
+            self._recorder.conform_rows(self._renewed)
+            self._renewed = set()
+
+    def _complete(self, records: Iterable[Record]) -> None:
+        distinct = list({record.id: record for record in records}.values())
+        if self.options.part:
+            for record in spot_check.take_common_samples(self._jobs, distinct, self.settings):
+                self._recorder.note_tallies(record)
+        jobs: list[Job] = []
+        self._sharing = {}
+        for group in self._jobs.groups(distinct, self.settings):
+            for job in self._jobs.missing(group, self.settings[group[0].id], self._recorder.kept.held):
+                jobs.append(job)
+                self._sharing[job.name] = group
+        if jobs:
+            self._progress.expect(self.plan.name, sum(job.stop - job.start for job in jobs))
+            self._open_scheduler().run(jobs, self._absorb, self._tick)
+
+    def _open_scheduler(self) -> Scheduler:
+        if self._scheduler is None:
+            affordable = max(1, int(memory_limit() / max(self.plan.memory, 1)))
+            threads = 1 if self.options.device == "cuda" else min(self.options.workers, affordable)
+            worker = self._worker_class(self._jobs.simulation, min(2 * threads, affordable))
+            assert not isinstance(self.options.client, str | Path)
+            self._scheduler = Scheduler(open_pool(worker, threads, self.options.client))
+        return self._scheduler
+
+    def _absorb(self, done: Done) -> None:
+        group, span = self._sharing[done.job.name], spans.span(done.job.start, done.stop)
+        for record in group:
+            if spans.intersection(record.assigned, span):
+                self._absorb_into(record, done, done.seconds / len(group))
+        self._progress.advance(done.stop - done.job.start)
+        if not self._can_succeed:
+            self._can_succeed = any(guards.has_a_value(record) or record.raised is None for record in group)
+        if not self._can_succeed and guards.has_failed_throughout(group[0]):
+            guards.require_a_success(self._jobs, group[0], self.run.records.values(), self.settings)
+            self._can_succeed = True
+
+    def _absorb_into(self, record: Record, done: Done, seconds: float) -> None:
+        """The job may have counted for other cells too, and over replicates that this one has."""
+        start, recorder = done.job.start, self._recorder
+        lacking = [p for p in record.probes if p in done.tallies and not spans.contains(record.covered(p), start)]
+        record.absorb({probe: done.tallies[probe] for probe in lacking}, seconds, done.raised)
+        recorder.note_tallies(record)
+        for block in done.rows:
+            record.add_to_sample(block)
+            wanted = rows_to_keep(record, block.method, recorder.kept.held)
+            for first, stop in spans.intersection(wanted, spans.span(block.start, block.stop)):
+                values = block.values[:, first - block.start : stop - block.start]
+                recorder.keep(record, block._replace(start=first, values=values))
+        guards.require_flags(record)
 
     def _tick(self) -> None:
-        if time.monotonic() > self.last_checkpoint + _CHECKPOINT_SECONDS:
-            self._checkpoint()
+        if self._can_succeed:  # until then nothing is stored, so that mended code finds the folder free
+            self._recorder.checkpoint_if_due()
 
-    def _checkpoint(self) -> None:
-        if self.store:
-            self.store.log.write(self.changed.values())
-            self.kept.flush()
-        self.changed, self.last_checkpoint = {}, time.monotonic()
+    def _close_pool(self) -> None:
+        if self._scheduler:
+            self._scheduler.pool.close()
+            self._scheduler = None
 
-
-def missing_jobs(record: Record, kept: Spans, cell: Cell, layout: Layout) -> list[Job]:
-    """The jobs that bring each of a cell's tallies, and its kept rows, up to what is assigned."""
-    keep = spans.difference(spans.intersection(record.assigned, spans.span(0, record.keep)), kept)
-    probes = record.probes
-    if not record.tallies:
-        return [Job(record.id, cell, layout, start, stop, probes, keep) for start, stop in record.assigned]
-    missing = {probe: spans.difference(record.assigned, record.tally(probe).covered) for probe in probes}
-    edges = sorted({edge for gaps in (keep, *missing.values()) for gap in gaps for edge in gap})
-    jobs = []
-    for piece in itertools.pairwise(edges):
-        needed = tuple(probe for probe in probes if spans.intersection(missing[probe], (piece,)))
-        if needed or spans.intersection(keep, (piece,)):
-            jobs.append(Job(record.id, cell, layout, *piece, needed, keep))
-    return jobs
+    def stop(self) -> None:
+        """Save what was done, if the run has not finished."""
+        try:
+            if self._can_succeed and not self.run.manifest.finished:
+                with contextlib.suppress(RunError):
+                    self._recorder.checkpoint()
+        finally:
+            self._close_pool()
 
 
-def _joined(store: Store, manifest: Manifest, experiment: Experiment) -> dict[str, Record]:
-    """The stored cells, if this run may add to them."""
-    old, records = store.read_manifest(), None
-    if old.fingerprint != manifest.fingerprint and is_upgraded(old, experiment):
-        records = store.read().records
-        if all(is_reproduced(store, old, record, experiment) for record in records.values()):
-            old.fingerprint = manifest.fingerprint
-    compatibility.join_manifests(old, manifest, store.path)
-    return store.read().records if records is None else records
+@contextlib.contextmanager
+def open_evaluators(studies: Sequence[tuple[Plan, Path | None]], options: Options) -> Iterator[list[Evaluator]]:
+    """An evaluator for each plan and folder. Every plan is checked against its folder before any folder changes."""
+    with contextlib.ExitStack() as cleanup:
+        cleanup.enter_context(single_threaded_blas())
+        cleanup.enter_context(rare_collections())
+        progress = cleanup.enter_context(Progress(options.progress))
+        if isinstance(options.client, str | Path):
+            from mcverify.engine.backends.dask import connect
 
-
-def _is_decided(record: Record, delta: float) -> bool:
-    claims = record.claims.values()
-    return bool(claims) and all(is_settled(claim, judge(claim, record, delta)) for claim in claims)
+            options.client = cleanup.enter_context(connect(options.client))
+        evaluators = []
+        for plan, folder in studies:
+            with naming(plan.name if len(studies) > 1 else None):
+                recorder = Recorder(folder, options.overwrite)
+                cleanup.callback(recorder.close)
+                recorder.open()
+                evaluators.append(Evaluator(plan, recorder, options, progress))
+        for evaluator in evaluators:
+            evaluator.begin()
+            cleanup.callback(evaluator.stop)
+        options.overwrite = False
+        yield evaluators

@@ -59,7 +59,7 @@ class Scheduler:
 
     def _cut(self, job: Job) -> int:
         left, speed = job.stop - job.start, self.speeds.get(job.name)
-        affordable = speed * self.pool.budget if speed else _FIRST_CHUNK
+        affordable = speed * self.pool.budget * job.patience if speed else _FIRST_CHUNK
         size = min(left, affordable)
         if len(self.pending) < self.pool.workers:  # the last jobs are shared, so that no worker waits
             least = (speed or self.typical_speed) * self.pool.budget * _SMALLEST_SHARE

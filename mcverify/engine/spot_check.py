@@ -1,59 +1,93 @@
-"""Computing part of a stored run again, which shows whether new code still gives its numbers."""
+"""Computes a few stored replicates again. That catches what no hash can: a file that is read, or a library."""
 
-import math
+import time
+from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 
-from mcverify.engine.worker import Job, Worker
-from mcverify.evidence.records import Manifest, Record
-from mcverify.kernels.reduce.moments import SIZE, START
-from mcverify.model.experiment import Cell, Experiment
-from mcverify.model.layout import Layout
-from mcverify.model.parameters import validated
-from mcverify.storage.compatibility import version_changes
-from mcverify.storage.folder import Store
-from mcverify.study.plan import Setting, identify
+from mcverify.engine.jobs import JobMaker
+from mcverify.engine.worker import Worker
+from mcverify.evidence.records import KeptBlock, Record
+from mcverify.storage.manifest import Manifest
+from mcverify.study.plan import Setting
+from mcverify.util import spans
 
-_SAMPLE = 64  # replicates of each cell, at the least
-
-
-def stored_setting(store: Store, manifest: Manifest, record: Record, experiment: Experiment) -> Setting:
-    tables = manifest.tables
-    values = {name: value for name, value in record.parameters.items() if name in experiment.parameters.model_fields}
-    values |= {name: store.read_table(tables[v]) for name, v in values.items() if isinstance(v, str) and v in tables}
-    parameters = validated(experiment.parameters, values, "parameter")
-    return Setting(parameters, identify(experiment, parameters, manifest.seed)[1])
+_SECONDS = 0.5  # shared among the cells
+_MOST_SECONDS = 2.0  # after which only cells that are to be added to are checked
+_RELATIVE_ROUNDING = 1e-7
+_ABSOLUTE_ROUNDING = 1e-12  # of a value that is 0 but for rounding, which another processor or library changes
 
 
-def is_upgraded(manifest: Manifest, experiment: Experiment) -> bool:
-    """Whether a built-in experiment's code differs from a run's because mcverify or Python does.
-
-    A user's code never qualifies: an edit that came with the upgrade might change only rare replicates.
-    """
-    is_built_in = experiment.simulation.__module__.startswith("mcverify.experiments.")
-    is_same = (manifest.experiment, list(manifest.outcomes)) == (experiment.name, list(experiment.outcomes))
-    return is_built_in and is_same and bool(version_changes(manifest))
+def _recomputed(maker: JobMaker, setting: Setting, like: KeptBlock, stop: int, seconds: float) -> KeptBlock:
+    """Replicates from `like.start` on, as far towards `stop` as the time allows."""
+    job = maker.job("spot check", setting, like.outcomes, (like.method,), spans.span(like.start, stop))
+    (done,) = Worker(maker.simulation, slots=1).run([job], seconds)
+    return like._replace(values=np.hstack([block.values for block in done.rows]))
 
 
-def is_reproduced(store: Store, manifest: Manifest, record: Record, experiment: Experiment) -> bool:
-    """Whether the shortest stretches whose moments are stored have the same ones now, up to rounding."""
-    setting = stored_setting(store, manifest, record, experiment)
-    wanted = tuple(name in record.ranges for name in experiment.outcomes)
-    cell = Cell(setting.parameters, setting.key, manifest.seed, wanted)
-    worker = Worker(experiment.simulation, 1)
-    stretches: dict[tuple[int, int], dict[str, np.ndarray]] = {}
-    for outcome in record.ranges:
-        left = _SAMPLE
-        for node in sorted(record.tally(record.series(outcome)).nodes, key=lambda node: node[SIZE]):
-            if left > 0:
-                stretches.setdefault((int(node[START]), int(node[START] + node[SIZE])), {})[outcome] = node
-            left -= node[SIZE]
-    for (start, stop), nodes in stretches.items():
-        probes = tuple(map(record.series, nodes))
-        (done,) = worker.run(
-            [Job(record.id, cell, Layout(list(experiment.outcomes), {}), start, stop, probes, ())], math.inf
-        )
-        found = [done.tallies[probe].nodes[0] for probe in probes]
-        if not np.allclose(found, list(nodes.values()), rtol=1e-7, atol=1e-12, equal_nan=True):
-            return False
-    return True
+def _in_bounded_time(records: Collection[Record], required: Collection[str]) -> Iterator[tuple[Record, float]]:
+    """Cells with the seconds that each may take. A cell's name is a hash, so their order is a fair sample."""
+    deadline = time.monotonic() + _MOST_SECONDS
+    for record in sorted(records, key=lambda record: record.id):
+        if record.id in required or time.monotonic() < deadline:
+            yield record, _SECONDS / len(records)
+
+
+def difference(record: Record, stored: KeptBlock, found: KeptBlock, manifest: Manifest) -> str:
+    """How two blocks of the same replicates disagree beyond rounding; empty if they do not."""
+    count = min(stored.stop, found.stop) - stored.start
+    before, now = stored.values[:, :count], found.values[:, :count]
+    if before.shape != now.shape:
+        return f"in cell {record.id}, the length of an array has changed"
+    size = np.abs(before).max(axis=1, where=np.isfinite(before), initial=0.0, keepdims=True)
+    floor = _ABSOLUTE_ROUNDING * (size if manifest.has_one_environment() else np.maximum(size, 1.0))
+    agrees = np.isclose(now, before, rtol=_RELATIVE_ROUNDING, atol=floor, equal_nan=True)
+    if agrees.all():
+        return ""
+    column, row = np.argwhere(~agrees.T)[0]
+    outcome = [name for name in stored.outcomes for _ in range(record.lengths.get(name, 1))][row]
+    subject = f"{outcome} of {stored.method.name}" if stored.method else outcome
+    return (
+        f"replicate {stored.start + column} of cell {record.id} has changed: {subject} was {before[row, column]:.10g}, "
+        f"and is now {now[row, column]:.10g}. {_likely_cause(manifest)}"
+    )
+
+
+def _likely_cause(manifest: Manifest) -> str:
+    changes = [
+        f"{name} {earlier[name]} → {version}"
+        for earlier in manifest.earlier_versions[-1:]
+        for name, version in manifest.versions.items()
+        if earlier.get(name, version) != version
+    ]
+    if changes:
+        return f"The likely cause is a change of version ({', '.join(changes)})"
+    return "The likely cause is a change in a file that the code reads, or in a library that it calls"
+
+
+def spot_check(
+    maker: JobMaker,
+    records: Collection[Record],
+    settings: Mapping[str, Setting],
+    manifest: Manifest,
+    required: Collection[str],
+) -> str:
+    """The first difference between these cells' samples and what the code now gives; empty if there is none."""
+    for record, seconds in _in_bounded_time(records, required):
+        for method, sample in record.samples.items():
+            if method in (maker.methods or (None,)):
+                found = _recomputed(maker, settings[record.id], sample, sample.stop, seconds)
+                if reason := difference(record, sample, found, manifest):
+                    return reason
+    return ""
+
+
+def take_common_samples(maker: JobMaker, records: Collection[Record], settings: Mapping[str, Setting]) -> list[Record]:
+    """Give a shard's cells their first replicates as samples, so that a merge can compare shards without the code."""
+    sampled = []
+    for record, seconds in _in_bounded_time([record for record in records if not record.samples], ()):
+        for method in maker.methods or (None,):
+            empty = KeptBlock(0, method, tuple(record.ranges), np.empty((0, 0)))
+            record.add_to_sample(_recomputed(maker, settings[record.id], empty, record.sample_size(), seconds))
+        sampled.append(record)
+    return sampled

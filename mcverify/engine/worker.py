@@ -11,25 +11,35 @@ import numpy as np
 import scipy.linalg  # noqa: F401  (Numba calls this copy of BLAS, which must be loaded to be limited)
 import threadpoolctl
 
+from mcverify.evidence.accumulator import Accumulator
+from mcverify.evidence.probes import Probe
 from mcverify.evidence.records import KeptBlock
-from mcverify.evidence.tallies import Accumulator, Probe, Tally
+from mcverify.evidence.tallies import Tally
 from mcverify.kernels.numerics.scratch import aligned_rows
 from mcverify.model.experiment import Cell, Raised, Simulation
-from mcverify.model.layout import Layout
+from mcverify.model.layout import Layout, Method
 from mcverify.util import position, spans
 from mcverify.util.spans import Spans
 
 _BLOCK_SECONDS = 0.03
+_BLOCK_VALUES = 1 << 17  # few enough to stay in the cache
 
 
 class Job(NamedTuple):
-    name: str  # jobs of one name have the same cell and layout
+    name: str  # its first word names the cell. Jobs of one name have the same cell and layout
     cell: Cell
     layout: Layout
     start: int
     stop: int
     probes: tuple[Probe, ...]
     keep: Spans  # the replicates whose rows are wanted
+    outcomes: tuple[str, ...]  # that those rows hold
+    methods: tuple[Method | None, ...]  # that are to run
+
+    @property
+    def patience(self) -> float:
+        """How many times the usual time a chunk may take. Each tally costs time to collect and to merge."""
+        return min(1 + len(self.probes) / 50, 10.0)
 
 
 class Done(NamedTuple):
@@ -49,7 +59,7 @@ class Blocks(NamedTuple):
     capacity: int
     grain: int
     accumulator: Accumulator
-    fetch: Callable[[int, int], np.ndarray]  # a copy of some of the block's wanted rows
+    fetch: Callable[[list[int], int, int], np.ndarray]  # a copy of these rows, for some of the block's replicates
 
 
 @functools.cache
@@ -78,10 +88,12 @@ class Worker:
 
     def run(self, jobs: list[Job], budget: float) -> list[Done]:
         """Work through the jobs for about `budget` seconds. No result depends on where that stops."""
-        deadline, results = time.perf_counter() + budget, list[Done]()
+        began, results = time.perf_counter(), list[Done]()
         for job in jobs:
-            is_late = bool(results) and time.perf_counter() > deadline
-            results.append(Done(job, job.start, {}, [], 0.0, None) if is_late else self._run(job, deadline))
+            if results and time.perf_counter() > began + budget:
+                results.append(Done(job, job.start, {}, [], 0.0, None))
+            else:
+                results.append(self._run(job, began + budget * job.patience))
         return results
 
     def _set_up(self, job: Job) -> Simulation:
@@ -95,27 +107,37 @@ class Worker:
             return self._ready[cell]
 
     def blocks(self, simulation: Simulation, job: Job) -> Blocks:
-        wanted = np.flatnonzero(simulation.cell.wanted)
-        capacity = min(job.stop - job.start, 1 << 15 if len(wanted) <= 4 else 1 << 13)  # stays in cache
-        columns = aligned_rows(job.layout.size, capacity)
         accumulator = Accumulator(job.probes, job.layout)
-        return Blocks(
-            simulation.fill, columns, capacity, simulation.grain, accumulator, lambda a, b: columns[wanted, a:b]
-        )
+        used_rows = simulation.wanted.bit_count() + accumulator.rows - job.layout.size
+        fitting = min(max(_BLOCK_VALUES >> (used_rows - 1).bit_length(), 64), 1 << 15)
+        capacity = min(job.stop - job.start, max(fitting, simulation.grain))
+        columns = aligned_rows(accumulator.rows, capacity)
+
+        def fill(first: int, count: int, out: np.ndarray) -> Raised | None:
+            return simulation.fill(first, count, out[: job.layout.size])  # the rows below are derived from those
+
+        def fetch(rows: list[int], start: int, stop: int) -> np.ndarray:
+            return columns[rows, start:stop]
+
+        return Blocks(fill, columns, capacity, simulation.grain, accumulator, fetch)
 
     def _run(self, job: Job, deadline: float) -> Done:
         began = now = time.perf_counter()
         blocks = self.blocks(self._set_up(job), job)
+        if blocks.accumulator.has_pairs and job.start % 2:
+            blocks.fill(job.start - 1, 1, blocks.columns)
+            blocks.accumulator.derive(blocks.columns, 1, job.start - 1)
         at, step, rows, raised = job.start, self._steps.get(job.name, blocks.grain), [], None
         while at < job.stop and (at == job.start or now < deadline):
             count = min(job.stop - at, step - at % step, blocks.capacity)
-            with position.at(job.name, at, count):
+            with position.at(job.name.partition(" ")[0], at, count):
                 raised_here = blocks.fill(at, count, blocks.columns)
             raised = raised or raised_here
             blocks.accumulator.add(blocks.columns, count, at)
-            if job.keep:
-                kept = spans.intersection(job.keep, spans.span(at, at + count))
-                rows += [KeptBlock(start, blocks.fetch(start - at, stop - at)) for start, stop in kept]
+            for start, stop in spans.intersection(job.keep, spans.span(at, at + count)):
+                for method in job.methods:
+                    values = blocks.fetch(job.layout.rows(job.outcomes, method), start - at, stop - at)
+                    rows.append(KeptBlock(start, method, job.outcomes, values))
             at, before, now = at + count, now, time.perf_counter()
             affordable = min(int(count * _BLOCK_SECONDS / max(now - before, 1e-9)), 32 * step, 1 << 30)
             if affordable > step or now - before > _BLOCK_SECONDS:

@@ -4,13 +4,14 @@ Each depends on counts and sums alone, so shards merge. By Ville's inequality, a
 supermartingale that starts at 1 ever reaches 1/δ with probability at most δ.
 """
 
+import bisect
 import functools
 import math
 
 Interval = tuple[float, float]
 
 _PRIOR_EVENTS = 100.0  # the centred prior is as sure as this many of the rarer outcome would make it
-_BETS = [0.5 / 1.5**k for k in range(36)]
+_BETS = [(bet, -math.log1p(-bet) - bet) for bet in (0.5 / 1.5**k for k in range(36))]  # each λ, with its ψ
 _MIXTURE_PRECISION = 1e-3  # the asymptotic sequence is narrowest near 30,000 replicates
 
 
@@ -60,20 +61,57 @@ def rate_interval(events: int, trials: int, delta: float, centre: float) -> Inte
     return lower, -math.expm1(_lowest_log_rate(trials - events, trials, threshold))
 
 
+def row_share(delta: float, rows: int) -> float:
+    """The part of δ that each row gets while a study has this many.
+
+    The weights fall as rows are added, and sum to 1. So the i-th row never spends more than the i-th weight, and δ
+    covers all rows, however they came. Equal shares would spend δ(1 + 1/2 + 1/3 + …) on rows that came one by one.
+    """
+    rows = max(rows, 1)
+    return delta * math.log2((rows + 2) / (rows + 1)) / (math.log2(rows + 1) * math.log2(rows + 2))
+
+
+def _first_root(quadratic: float, linear: float, constant: float) -> float:
+    """The least d > 0 at which linear·d − quadratic·d² reaches the constant, or infinity.
+
+    In each use below, that expression is a lower bound on a log wealth which rises with d. So every larger d is
+    excluded too, although the parabola falls again.
+    """
+    discriminant = linear * linear - 4 * quadratic * constant
+    return 2 * constant / (linear + math.sqrt(discriminant)) if linear > 0 and discriminant > 0 else math.inf
+
+
 def bounded_mean_radius(count: int, squares: float, width: float, delta: float) -> float:
-    """An empirical-Bernstein sequence, for values in a range of this width.
+    """One side of an empirical-Bernstein sequence, for values in a range of this width.
 
     For y = (x − μ)/width and ψ = −log(1 − λ) − λ, exp(λ Σy − ψ Σy²) is a supermartingale (Fan, Grama
-    and Liu, 2015). Σy² is squares/width² + count·d² with d the mean of y, so each bet λ excludes the d
-    beyond the root of a quadratic. δ is shared among the bets and the two sides.
+    and Liu, 2015). Σy² is squares/width² + count·d² with d the mean of y. δ is shared among the bets λ.
     """
-    level, best = math.log(2 * len(_BETS) / delta), 1.0
-    for bet in _BETS:
-        psi = -math.log1p(-bet) - bet
-        constant = (level + psi * squares / width**2) / count
-        if (discriminant := bet * bet - 4 * psi * constant) > 0:
-            best = min(best, 2 * constant / (bet + math.sqrt(discriminant)))
-    return best * width
+    level, spread = math.log(len(_BETS) / delta) / count, squares / width / width / count
+    return width * min(1.0, *(_first_root(psi, bet, level + psi * spread) for bet, psi in _BETS))
+
+
+def one_sided_radius(count: int, squares: float, room: float, delta: float) -> float:
+    """How far the true mean may lie towards a finite end of the range, which is `room` from the sample's mean.
+
+    With that end as the origin, y = x/μ − 1 is at least −1, which is all that the supermartingale above needs. With
+    d the mean of y, μ is room/(1 + d), and Σy² is squares·(1 + d)²/room² + count·d².
+    """
+    if room == 0:
+        return 0.0
+    level, spread = math.log(len(_BETS) / delta) / count, squares / room / room / count
+    d = min(_first_root(psi * (1 + spread), bet - 2 * psi * spread, level + psi * spread) for bet, psi in _BETS)
+    return room / (1 + 1 / d)
+
+
+def known_sd_radius(count: int, squares: float, sd: float, delta: float) -> float:
+    """One side of a sequence for values whose SD is at most `sd`.
+
+    exp(t − t²/6) ≤ 1 + t + t²/3 for every t. So for y = (x − μ)/sd, exp(λ Σy − λ²(Σy²/6 + count/3)) is a
+    supermartingale.
+    """
+    level, spread = math.log(len(_BETS) / delta) / count, squares / sd / sd / count
+    return sd * min(_first_root(bet * bet / 6, bet, level + bet * bet * (spread / 6 + 1 / 3)) for bet, _ in _BETS)
 
 
 def asymptotic_mean_radius(count: int, sd: float, delta: float) -> float:
@@ -82,12 +120,19 @@ def asymptotic_mean_radius(count: int, sd: float, delta: float) -> float:
     return sd / count * math.sqrt(2 * spread / _MIXTURE_PRECISION * math.log(math.sqrt(spread) / delta))
 
 
+@functools.lru_cache(maxsize=4096)
 def order_interval(level: float, count: int, delta: float) -> tuple[int, int]:
-    """The positions of two order statistics that enclose the quantile at this level.
+    """The positions of two order statistics that enclose the quantile at this level; 0 or count + 1 if none does.
 
-    Jeffreys' mixture is at least 1/(2√count) of the greatest likelihood, and Bernstein's inequality
-    bounds the Kullback-Leibler divergence from below, which gives the radius in closed form.
+    Jeffreys' mixture is at least 1/(2√count) of the greatest likelihood. That limits the Kullback-Leibler
+    divergence of the level from the share of the sample below the quantile.
     """
-    budget = math.log(4 * math.sqrt(count) / delta)
-    radius = budget / 3 + math.sqrt(budget**2 / 9 + 2 * budget * count * level * (1 - level))
-    return math.ceil(count * level - radius), math.floor(count * level + radius) + 1
+    budget = math.log(2 * math.sqrt(count) / delta)
+
+    def is_excluded(below: int) -> bool:
+        parts = ((below, count * level), (count - below, count * (1 - level)))
+        return sum(seen * math.log1p((seen - expected) / expected) for seen, expected in parts if seen) > budget
+
+    middle = round(count * level)
+    low = bisect.bisect_left(range(middle), True, key=lambda below: not is_excluded(below))
+    return low, bisect.bisect_left(range(count + 1), True, middle, key=is_excluded)

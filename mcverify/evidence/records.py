@@ -1,55 +1,42 @@
-"""All that is known about a run: enough to judge its claims without the code that made it."""
+"""All that is known about a cell: enough to judge its claims without the code that made it."""
 
-import json
-from dataclasses import asdict, dataclass, field
-from functools import cached_property
+import functools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from pydantic_core import to_json
 
-from mcverify.evidence.tallies import NO_EVENTS, NO_SERIES, Event, Probe, Series, Tally, probes_of
+from mcverify.evidence import outcome_formulas
+from mcverify.evidence.kinds import Check, check_of
+from mcverify.evidence.probes import Event, Probe, Series
+from mcverify.evidence.tallies import NO_EVENTS, NO_SERIES, EventTally, SeriesTally, Tally, merged
+from mcverify.kernels.reduce.counting import ROUNDING
 from mcverify.model.claims import Claim
 from mcverify.model.experiment import Raised, Range
+from mcverify.model.layout import Method
 from mcverify.util import spans
 from mcverify.util.spans import Spans
 
-FORMAT_VERSION = 1
+MOST_SKETCHED_POSITIONS = 100  # a longer array gets no quantiles, whose sketches would cost more than all the rest
+_SAMPLE_VALUES = 1024
 
-
-@dataclass
-class Manifest:
-    """What holds for the whole run. It is run.json."""
-
-    name: str
-    experiment: str
-    reference: str  # finds the experiment again, if it came from a package or a file
-    description: str
-    seed: int
-    delta: float
-    study: dict[str, Any]  # as last given
-    outcomes: dict[str, str]  # every outcome of the experiment, in order, with its description
-    versions: dict[str, str]
-    generator: str = "Philox4x32-10"
-    featured: list[str] = field(default_factory=list)
-    fingerprint: str = ""
-    tables: dict[str, str] = field(default_factory=dict)  # the digest of each table, by its label
-    table_shapes: dict[str, str] = field(default_factory=dict)  # what was read of each, in words
-    devices: list[str] = field(default_factory=list)
-    shard: list[int] | None = None
-    until_decided: bool = False
-    finished: bool = False
-    format: int = FORMAT_VERSION
-
-    def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=1, ensure_ascii=False)
+_check_of = functools.lru_cache(maxsize=4096)(check_of)  # cells often make the very same claim
 
 
 class KeptBlock(NamedTuple):
-    """The outcomes of consecutive replicates whose rows are kept."""
+    """The values of consecutive replicates, with a row for each outcome, or for each position of an array."""
 
     start: int
-    values: np.ndarray  # (wanted outcomes, replicates)
+    method: Method | None
+    outcomes: tuple[str, ...]
+    values: np.ndarray
+
+    @property
+    def stop(self) -> int:
+        return self.start + int(self.values.shape[1])
 
 
 @dataclass
@@ -58,9 +45,14 @@ class Record:
 
     id: str
     parameters: dict[str, Any]
+    key: int = 0  # of its random streams
+    explicit: list[str] = field(default_factory=list)  # the parameters that differed from their defaults
     constants: dict[str, Any] = field(default_factory=dict)
+    constants_digest: str = ""  # of the code that derived the costly ones
     ranges: dict[str, Range] = field(default_factory=dict)  # of each outcome that is computed
     premises: dict[str, str] = field(default_factory=dict)  # of those that are not always defined
+    lengths: dict[str, int] = field(default_factory=dict)  # of those that are arrays
+    methods: tuple[Method, ...] = ()
     claims: dict[str, Claim] = field(default_factory=dict)
     replicates: int = 0  # the whole study's number for this cell
     assigned: Spans = ()  # those that are this run's to compute: all, unless it is a shard
@@ -68,27 +60,104 @@ class Record:
     tallies: dict[Probe, Tally] = field(default_factory=dict)
     seconds: float = 0.0
     raised: Raised | None = None
+    samples: dict[Method | None, KeptBlock] = field(default_factory=dict)  # a few replicates, for spot checks
 
-    def series(self, outcome: str) -> Series:
-        return Series(outcome, self.premises.get(outcome))
+    @property
+    def method_keys(self) -> tuple[Method | None, ...]:
+        """An experiment that compares no methods has the one key None."""
+        return self.methods or (None,)
 
-    @cached_property
+    def outcomes_in(self, operand: str) -> tuple[str, ...]:
+        return (operand,) if operand in self.ranges else outcome_formulas.outcomes_in(operand)
+
+    def length_of(self, claim: Claim) -> int | None:
+        """None unless the claim is about an array."""
+        if not self.lengths:
+            return None
+        names = (name for operand in claim.operands for name in self.outcomes_in(operand))
+        return next((self.lengths[name] for name in names if name in self.lengths), None)
+
+    def series(self, outcome: str, position: int | None = None, method: Method | None = None) -> Series:
+        has_sketch = self.lengths.get(outcome, 1) <= MOST_SKETCHED_POSITIONS
+        return Series(outcome, self.premises.get(outcome), position=position, method=method, has_sketch=has_sketch)
+
+    @functools.cached_property
+    def outcome_series(self) -> list[Series]:
+        """One for each row of outcomes.parquet. It and the next two are not to be read until the plan is final."""
+        return [
+            self.series(outcome, position, method)
+            for outcome in self.ranges
+            for method in self.method_keys
+            for position in _positions(self.lengths.get(outcome))
+        ]
+
+    @functools.cached_property
+    def checks(self) -> list[tuple[str, Check]]:
+        """Each row of summary.parquet, with its claim's name."""
+        return [(name, check) for name, claim in self.claims.items() for check in self._checks_of(claim)]
+
+    @functools.cached_property
     def probes(self) -> tuple[Probe, ...]:
-        """Not to be read before the claims and outcomes are final."""
-        found: list[Probe | None] = [self.series(outcome) for outcome in self.ranges]
-        for claim in self.claims.values():
-            found += probes_of(claim)
-        return tuple(filter(None, dict.fromkeys(found)))
+        watched = [probe for _, check in self.checks for probe in check.probes()]
+        return tuple(dict.fromkeys([*self.outcome_series, *watched]))
 
-    def tally(self, probe: Probe) -> Tally:
-        return self.tallies.get(probe, NO_EVENTS if isinstance(probe, Event) else NO_SERIES)
+    def _checks_of(self, claim: Claim) -> Iterator[Check]:
+        length = self.length_of(claim)
+        has_sketch = length is None or length <= MOST_SKETCHED_POSITIONS
+        for method in self.method_keys:
+            for position in _positions(length):
+                yield _check_of(claim.at(position, method), has_sketch)
 
-    def absorb(self, tallies: dict[Probe, Tally], seconds: float, raised: Raised | None) -> None:
+    def values(self, series: Series) -> SeriesTally:
+        tally = self.tallies.get(series)
+        return tally if isinstance(tally, SeriesTally) else NO_SERIES
+
+    def counts(self, event: Event) -> EventTally:
+        tally = self.tallies.get(event)
+        return tally if isinstance(tally, EventTally) else NO_EVENTS
+
+    def covered(self, probe: Probe) -> Spans:
+        tally = self.tallies.get(probe)
+        return tally.covered if tally else ()
+
+    @functools.cached_property
+    def _contradicted(self) -> frozenset[str]:
+        """The outcomes that have left their declared ranges."""
+        series = self.outcome_series
+        return frozenset(s.outcome for s in series if not _is_within(self.values(s), self.ranges[s.outcome]))
+
+    def range_of(self, operand: str) -> Range:
+        if operand in self.ranges:
+            return outcome_formulas.EVERYTHING if operand in self._contradicted else self.ranges[operand]
+        return outcome_formulas.range_of(operand, {name: self.range_of(name) for name in self.outcomes_in(operand)})
+
+    def broken_ranges(self, claim: Claim) -> dict[str, Range]:
+        if not self._contradicted:
+            return {}
+        names = (name for operand in claim.operands for name in self.outcomes_in(operand))
+        return {name: self.ranges[name] for name in names if name in self._contradicted}
+
+    def absorb(self, tallies: Mapping[Probe, Tally], seconds: float, raised: Raised | None) -> None:
+        """Add the tallies of replicates that these probes have not seen."""
         if self.tallies:
-            tallies = {p: self.tallies[p].merge(new) if p in self.tallies else new for p, new in tallies.items()}
+            tallies = {p: merged(self.tallies[p], new) if p in self.tallies else new for p, new in tallies.items()}
         self.tallies.update(tallies)
         self.seconds += seconds
         self.raised = min(filter(None, (self.raised, raised)), default=None)
+        vars(self).pop("_contradicted", None)
+
+    def sample_size(self) -> int:
+        """How many replicates a spot check may compare."""
+        return max(4, _SAMPLE_VALUES // sum(self.lengths.get(name, 1) for name in self.ranges))
+
+    def add_to_sample(self, block: KeptBlock) -> None:
+        """The sample is the earliest run of consecutive replicates that has been seen."""
+        sample, size = self.samples.get(block.method), self.sample_size()
+        if sample is None or block.start < sample.start or (block.start == sample.start and block.stop >= sample.stop):
+            self.samples[block.method] = block._replace(values=block.values[:, :size].copy())
+        elif block.start == sample.stop < sample.start + size and block.outcomes == sample.outcomes:
+            more = block.values[:, : sample.start + size - sample.stop]
+            self.samples[block.method] = sample._replace(values=np.hstack([sample.values, more]))
 
     def reached(self) -> int:
         """One past the highest replicate that any tally has seen."""
@@ -96,35 +165,38 @@ class Record:
 
     def done(self) -> int:
         """The replicates that every tally has seen."""
-        return min(map(spans.size, {self.tally(probe).covered for probe in self.probes}), default=0)
+        return min(map(spans.size, set(map(self.covered, self.probes))), default=0)
 
     def columns(self) -> dict[str, Any]:
         """The parameters, with derived defaults filled in."""
         return {name: self.constants.get(name, value) for name, value in self.parameters.items()}
 
     def plan_json(self) -> str:
-        return to_json({name: getattr(self, name) for name in _PLANNED}).decode()
+        claims = {name: claim.to_json() for name, claim in self.claims.items()}
+        return to_json({name: getattr(self, name) for name in _PLANNED} | {"claims": claims}).decode()
 
     @classmethod
-    def from_plan_json(cls, text: str) -> "Record":
-        record = cls(**json.loads(text))
+    def from_plan(cls, fields: dict[str, Any]) -> "Record":
+        record = cls(**fields)
         record.ranges = {name: (low, high) for name, (low, high) in record.ranges.items()}
-        record.claims = {name: Claim.from_json(list(fields)) for name, fields in record.claims.items()}
+        record.methods = tuple(Method(*method) for method in record.methods)
+        record.claims = {name: Claim.from_json(claim) for name, claim in fields["claims"].items()}
         record.assigned = spans.from_lists(record.assigned)
         return record
 
 
-_PLANNED = ("id", "parameters", "constants", "ranges", "premises", "claims", "replicates", "assigned", "keep")
+_PLANNED = (
+    "id", "parameters", "key", "explicit", "constants", "constants_digest", "ranges", "premises", "lengths", "methods",
+    "replicates", "assigned", "keep",
+)  # fmt: skip
 
 
-@dataclass
-class Run:
-    manifest: Manifest
-    records: dict[str, Record]
+def _positions(length: int | None) -> range | tuple[None]:
+    return (None,) if length is None else range(length)
 
-    def computed_outcomes(self) -> list[str]:
-        found = {name for record in self.records.values() for name in record.ranges}
-        return [name for name in self.manifest.outcomes if name in found]
 
-    def delta_per_row(self) -> float:
-        return self.manifest.delta / max(1, sum(len(record.claims) for record in self.records.values()))
+def _is_within(values: SeriesTally, limits: Range) -> bool:
+    if limits[0] <= values.low and values.high <= limits[1]:
+        return True
+    slack = ROUNDING * max((abs(end) for end in (*limits, values.low, values.high) if math.isfinite(end)), default=0.0)
+    return limits[0] - slack <= values.low and values.high <= limits[1] + slack

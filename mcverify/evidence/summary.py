@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Collection, Iterable
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -10,21 +11,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mcverify.evidence.records import Record, Run
-from mcverify.evidence.verdicts import Row, judge, order_at
+from mcverify.evidence.intervals import row_share
+from mcverify.evidence.probes import Series
+from mcverify.evidence.records import Record
+from mcverify.evidence.tallies import order_at
+from mcverify.evidence.verdicts import Judgement
+from mcverify.model.claims import Claim
 
 QUANTILES = {"q01": 0.01, "q05": 0.05, "q25": 0.25, "q50": 0.5, "q75": 0.75, "q95": 0.95, "q99": 0.99}
 
-_ROW_FIELDS = [field.name for field in dataclasses.fields(Row)]
-_SUMMARY = ["claim", *_ROW_FIELDS]
-_OUTCOMES = ["outcome", "replicates", "failed", "mean", "mcse", "sd", "min", "max", *QUANTILES]
+_JUDGEMENT = [field.name for field in dataclasses.fields(Judgement)]
+_SUMMARY = ["claim", "method", "index", *_JUDGEMENT]
+_OUTCOMES = ["outcome", "method", "index", "replicates", "failed", "mean", "mcse", "sd", "min", "max", *QUANTILES]
 _CELLS = ["replicates", "seconds"]
 _TYPES = {
-    **dict.fromkeys(("claim", "outcome", "kind", "verdict", "interval_kind", "note"), pa.string()),
-    **dict.fromkeys(("replicates", "failed", "witness"), pa.int64()),
+    **dict.fromkeys(("claim", "outcome", "method", "kind", "verdict", "interval_kind", "note"), pa.string()),
+    **dict.fromkeys(("index", "replicates", "failed", "witness"), pa.int64()),
     "fallacy": pa.bool_(),
 }
-FIXED_COLUMNS = frozenset({"cell", "replicate", "status", *_SUMMARY, *_OUTCOMES, *_CELLS})
+_OPTIONAL = frozenset({"method", "index"})  # only a run with methods, or with arrays, has these
+FIXED_COLUMNS = frozenset({"cell", "replicate", "status", *_SUMMARY, *_OUTCOMES, *_CELLS}) - _OPTIONAL
 
 
 class Tables(NamedTuple):
@@ -33,16 +39,36 @@ class Tables(NamedTuple):
     cells: pa.Table
 
 
-def tabulate(run: Run) -> Tables:
-    records, delta, fields = list(run.records.values()), run.delta_per_row(), attrgetter(*_ROW_FIELDS)
+def delta_per_row(records: Iterable[Record], delta: float) -> float:
+    return row_share(delta, sum(len(record.checks) for record in records))
+
+
+def tabulate(records: Collection[Record], delta: float) -> Tables:
+    share = delta_per_row(records, delta)
     keys = _ragged([{"cell": record.id, **record.columns()} for record in records])
-    summary = [[(name, *fields(judge(claim, r, delta))) for name, claim in r.claims.items()] for r in records]
-    outcomes = [[_outcome_row(r, name) for name in r.ranges] for r in records]
     constants = _ragged([{k: v for k, v in r.constants.items() if k not in r.parameters} for r in records])
-    cells = [[(r.done(), r.seconds)] for r in records]
+    unused = set(_OPTIONAL)
+    if any(record.methods for record in records):
+        unused.remove("method")
+    if any(record.lengths for record in records):
+        unused.remove("index")
+    outcomes = [[_outcome_row(record, series) for series in record.outcome_series] for record in records]
     return Tables(
-        _table(keys, _SUMMARY, summary), _table(keys, _OUTCOMES, outcomes), _table(keys | constants, _CELLS, cells)
+        summary=_table(keys, _SUMMARY, [_summary_rows(record, share) for record in records], unused),
+        outcomes=_table(keys, _OUTCOMES, outcomes, unused),
+        cells=_table(keys | constants, _CELLS, [[(record.done(), record.seconds)] for record in records], unused),
     )
+
+
+def _place(subject: Claim | Series) -> tuple[str | None, int | None]:
+    return subject.method.name if subject.method else None, subject.position
+
+
+_fields_of = attrgetter(*_JUDGEMENT)
+
+
+def _summary_rows(record: Record, delta: float) -> list[tuple[Any, ...]]:
+    return [(name, *_place(check.claim), *_fields_of(check.judge(record, delta))) for name, check in record.checks]
 
 
 @functools.lru_cache(maxsize=256)
@@ -50,15 +76,16 @@ def _orders(count: int) -> list[int]:
     return [order_at(level, count) for level in QUANTILES.values()]
 
 
-def _outcome_row(record: Record, name: str) -> tuple[Any, ...]:
-    values = record.tally(record.series(name))
+def _outcome_row(record: Record, series: Series) -> tuple[Any, ...]:
+    values = record.values(series)
     count, mean, squares = values.moments()
-    head = (name, count + values.failed, values.failed)
-    if count == 0:
-        return *head, *[None] * (len(_OUTCOMES) - len(head))
-    sd = math.sqrt(squares / (count - 1)) if count > 1 else None
-    quantiles = values.order_statistics(*_orders(count))
-    return *head, mean, sd and sd / math.sqrt(count), sd, values.low, values.high, *quantiles
+    row: list[Any] = [series.outcome, *_place(series), count + values.failed, values.failed]
+    if count:
+        sd = math.sqrt(squares / (count - 1)) if count > 1 else math.nan
+        row += [mean, sd / math.sqrt(count), sd, values.low, values.high]
+        if series.has_sketch:
+            row += values.order_statistics(*_orders(count))
+    return *row, *[None] * (len(_OUTCOMES) - len(row))
 
 
 def _ragged(rows: list[dict[str, Any]]) -> dict[str, pa.Array]:
@@ -73,12 +100,15 @@ def _column(values: list[Any]) -> pa.Array:
         return pa.array([None if value is None else str(value) for value in values])
 
 
-def _table(keys: dict[str, pa.Array], names: list[str], groups: list[list[tuple[Any, ...]]]) -> pa.Table:
+def _table(
+    keys: dict[str, pa.Array], names: list[str], groups: list[list[tuple[Any, ...]]], unused: set[str]
+) -> pa.Table:
     """`groups` has each cell's rows. A number that is undefined is null, never NaN."""
     owner = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     columns = list(zip(*(row for group in groups for row in group), strict=True)) or [()] * len(names)
     fixed = {
         name: pa.array(column, _TYPES.get(name, pa.float64()), from_pandas=True)
         for name, column in zip(names, columns, strict=True)
+        if name not in unused
     }
     return pa.table({name: pc.take(column, owner) for name, column in keys.items()} | fixed)

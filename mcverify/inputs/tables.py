@@ -57,9 +57,7 @@ class Table:
         if key not in known:
             found = Path(context.get("folder", "."), Path(source).expanduser()) if is_file else source
             values, description = _matrix(read_sheet(found, options), options)
-            content = hashlib.sha256(repr(values.shape).encode())
-            content.update(values.data)
-            digest = content.hexdigest()[:32]
+            digest = digest_of_values(values)
             is_legible = is_file or (isinstance(source, list) and values.size <= 6)
             label = _label(source, given) if is_legible else f"array:{digest[:8]}"
             if any(table.label == label and table.digest != digest for table, _ in known.values()):
@@ -67,6 +65,12 @@ class Table:
             known[key] = cls(values, digest, label, description), source  # the source is held so that its id is too
         table: Table = known[key][0]
         return table
+
+
+def digest_of_values(values: np.ndarray) -> str:
+    content = hashlib.sha256(repr(values.shape).encode())
+    content.update(np.ascontiguousarray(values).data)
+    return content.hexdigest()[:32]
 
 
 def _source_and_options(value: Any) -> tuple[Any, dict[str, object]]:

@@ -10,8 +10,9 @@ import numpy as np
 
 from mcverify.errors import InputError
 from mcverify.model.claims import Claim
-from mcverify.model.identity import Identity, identify
-from mcverify.model.parameters import Parameters, arguments_of
+from mcverify.model.identity import Identity, digest_of, identify
+from mcverify.model.layout import Method
+from mcverify.model.parameters import Parameters, arguments_of, digest
 from mcverify.model.reading import remember_module
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -167,6 +168,17 @@ class Experiment:
     def identity(self) -> Identity:
         """Of the code and data that make the numbers. Claims and constants are not part of it."""
         return identify([self.simulation, self.parameters, list(self.outcomes)], self.simulation.__module__)
+
+    def constants_digest(self) -> str:
+        """Of the code behind the costly constants. While it stays the same, their stored values are read back."""
+        if not any(rule.costly for rule in self.constants.values()):
+            return ""
+        functions = dict.fromkeys(rule.function for rule in self.constants.values())
+        return digest(*map(digest_of, functions)).hex()[:16]
+
+    def methods(self) -> tuple[Method, ...]:
+        """Those that the experiment compares, if it compares any. Each has its own set of the outcomes."""
+        return ()
 
     def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
         """Check and compile the code as it now is, before anything is written. Returns the class that runs it.

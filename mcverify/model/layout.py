@@ -15,26 +15,24 @@ class Layout:
     """Maps outcomes' names, positions in arrays, and methods to rows.
 
     A number takes one row, and an array as many consecutive rows as it has positions. Each method has such a set of
-    rows, one set after another. An alias is a name for one position of an array.
+    rows, one set after another.
     """
 
-    def __init__(
-        self,
-        outcomes: Sequence[str],
-        lengths: Mapping[str, int],
-        methods: Sequence[Method] = (),
-        aliases: Mapping[str, tuple[str, int]] | None = None,
-    ) -> None:
+    def __init__(self, outcomes: Sequence[str], lengths: Mapping[str, int], methods: Sequence[Method] = ()) -> None:
         self.lengths = dict(lengths)
         self._starts: dict[str, int] = {}
         width = 0
         for name in outcomes:
             self._starts[name] = width
             width += self.lengths.get(name, 1)
-        for name, (array, position) in (aliases or {}).items():
-            self._starts[name] = self._starts[array] + position
         self._offsets = {method: place * width for place, method in enumerate(methods or [None])}
         self.size = width * len(self._offsets)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Layout) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return self.size
 
     def __contains__(self, outcome: str) -> bool:
         return outcome in self._starts

@@ -37,7 +37,7 @@ def _as_sequence(value: Any) -> Any:
 Vector = Annotated[tuple[float, ...], BeforeValidator(_as_sequence), Field(min_length=1)]
 IntegerVector = Annotated[tuple[int, ...], BeforeValidator(_as_sequence), Field(min_length=1)]
 Number = int | float
-Level = Annotated[float, Field(ge=1e-12, lt=1), NoDraws]
+Level = Annotated[float, Field(ge=1e-15, lt=1), NoDraws]
 
 
 class Parameters(BaseModel):

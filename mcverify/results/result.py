@@ -10,10 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcverify.errors import InputError, unknown
-from mcverify.evidence.records import Manifest, Record, Run
-from mcverify.evidence.summary import Tables, tabulate
+from mcverify.evidence.records import Record
+from mcverify.evidence.summary import Tables
 from mcverify.storage.folder import Store
-from mcverify.storage.kept_rows import KeptRows, schema, with_columns
+from mcverify.storage.kept_rows import KeptRows, damage_error, schema_for, with_columns
+from mcverify.storage.manifest import Manifest, Run
+from mcverify.storage.migration import summary_to_show
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -50,6 +52,11 @@ class Result(_Reportable):
         self.summary, self.outcomes, self.cells = tables
         self._state, self._kept = state, kept
 
+    @cached_property
+    def shown(self) -> pa.Table:
+        """The summary for display. That of an older release has its asymptotic rows marked as not guaranteed."""
+        return summary_to_show(self.summary, self.manifest)
+
     @property
     def state(self) -> Run:
         """Each cell's claims and tallies."""
@@ -57,8 +64,8 @@ class Result(_Reportable):
             assert self.path is not None
             store = Store(self.path)
             state = store.read()
-            for path in store.log.damaged:
-                raise InputError(f"{path} is damaged: run the study into the same folder to compute it again")
+            if store.checkpoints.damaged:
+                raise damage_error(store.checkpoints.damaged[0])
             self._state = state
         return self._state
 
@@ -76,11 +83,15 @@ class Result(_Reportable):
         """The rows that were kept, in order of cell and replicate."""
         kept = KeptRows(Store(self.path).replicates) if self.path else self._kept
         assert kept is not None
-        outcomes = [name for name in self.manifest.outcomes if name in self.outcomes["outcome"].unique().to_pylist()]
-        parts = [with_columns(table, outcomes) for table in kept.tables(cell and self.record(cell).id)]
-        table = pa.concat_tables([schema(outcomes).empty_table(), *parts])
-        position = pc.index_in(table["cell"], self.cells["cell"]).to_numpy()
-        return table.take(np.lexsort((table["replicate"].to_numpy(), position))) if parts else table
+        schema = schema_for(self.manifest.outcomes, self.state.records.values())
+        parts = [with_columns(table, schema) for table in kept.tables(cell and self.record(cell).id)]
+        if not parts:
+            return schema.empty_table()
+        table = pa.concat_tables(parts)
+        order = [table["replicate"], pc.index_in(table["cell"], self.cells["cell"])]
+        if "method" in schema.names:
+            order.insert(0, pc.index_in(table["method"], self.outcomes["method"].unique()))
+        return table.take(np.lexsort([column.to_numpy() for column in order]))
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None, **choices: Any) -> "Figure":
         """One of the report's figures: coverage, bound, distribution, tightness, mean, slack, boxes or histogram.
@@ -133,21 +144,43 @@ class Results(Mapping[str, Result], _Reportable):
         return "\n".join(result._repr_html_() for result in self.values())
 
 
-def studies_of(results: Any) -> list[Result]:
+def studies_of(results: Result | Results) -> list[Result]:
     return list(results.values()) if isinstance(results, Results) else [results]
 
 
-def load(path: str | Path) -> Any:
-    """Open a run's folder as a Result, or a folder of runs as Results. An unfinished run shows what it has."""
+def _load_run(store: Store) -> Result:
+    manifest = store.read_manifest()
+    if manifest.finished:
+        return Result(manifest, store.path, store.read_results())
+    state = store.read()
+    return Result(manifest, store.path, state.tables(), state)
+
+
+def load(path: str | Path) -> Result | Results:
+    """Open stored results. A run that is unfinished shows what it has.
+
+    Parameters
+    ----------
+    path
+        A run's folder, or a folder of runs.
+
+    Returns
+    -------
+    Result or Results
+        `Results`, a mapping from each study's name to its `Result`, for a folder of runs.
+
+    Examples
+    --------
+    >>> import mcverify as mc
+    >>> _ = mc.run("selection", replicates=1000, out="first")
+    >>> load("first").cells["replicates"].to_pylist()
+    [1000]
+    """
     store = Store(Path(path))
     if store.holds_a_run():
-        manifest = store.read_manifest()
-        if manifest.finished:
-            return Result(manifest, store.path, store.read_results())
-        state = store.read()
-        return Result(manifest, store.path, tabulate(state), state)
+        return _load_run(store)
     inside = sorted(store.path.iterdir()) if store.path.is_dir() else []
-    runs = {folder.name: load(folder) for folder in inside if Store(folder).holds_a_run()}
+    runs = {folder.name: _load_run(Store(folder)) for folder in inside if Store(folder).holds_a_run()}
     if not runs:
         raise InputError(f"{path} holds no run" if store.path.exists() else f"{path} does not exist")
     return Results(runs, store.path)

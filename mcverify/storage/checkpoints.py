@@ -4,24 +4,34 @@ import functools
 import itertools
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from pydantic_core import to_json
 
-from mcverify.evidence.records import Record
-from mcverify.evidence.tallies import NO_EVENTS, NO_SERIES, Event, EventTally, Probe, Series, SeriesTally
+from mcverify.evidence.probes import Event, Probe, Series, probe_from_json
+from mcverify.evidence.records import KeptBlock, Record
+from mcverify.evidence.tallies import NO_EVENTS, NO_SERIES, EventTally, SeriesTally, Tally
+from mcverify.model.layout import Method
 from mcverify.util import files, spans
 
 _COUNTS = ("met", "strict", "lenient", "margin", "witness")
 _ARRAYS = ("nodes", "values", "counts")
+_FEW_FILES = 6
 
 
-class TallyLog:
+class _SampleKey(NamedTuple):
+    """Stands in the column of probes for a row that holds a cell's sample."""
+
+    sample: tuple[str, ...]  # its outcomes
+    method: Method | None
+
+
+class Checkpoints:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.homes: dict[str, Path] = {}  # the file that holds each cell's state
@@ -30,7 +40,7 @@ class TallyLog:
 
     def read_into(self, records: dict[str, Record]) -> None:
         """A damaged file's work counts as not done."""
-        self.parts = files.numbered(self.folder)
+        self.parts, self.homes, self.damaged = files.numbered(self.folder), {}, []
         for path in reversed(self.parts):
             try:
                 states = _decode(files.read_parquet(path))
@@ -40,37 +50,51 @@ class TallyLog:
                 self.damaged.append(path)
                 continue
             for cell in (states.keys() & records.keys()) - self.homes.keys():
-                record, self.homes[cell] = records[cell], path
-                record.tallies, record.seconds, record.raised = states[cell]
+                record, state, self.homes[cell] = records[cell], states[cell], path
+                record.tallies, record.samples = state.tallies, state.samples
+                record.seconds, record.raised = state.seconds, state.raised
 
-    def write(self, records: Iterable[Record]) -> None:
-        changed = [record for record in records if record.tallies]
-        if changed:
+    def write(self, changed: Iterable[str], records: Mapping[str, Record]) -> None:
+        """Store the cells that have changed, and remove the files that then hold no cell's state."""
+        cells = [cell for cell in self._with_small_files(list(changed)) if cell in records and records[cell].tallies]
+        if cells:
             path = files.next_part(self.folder, self.parts[-1] if self.parts else None)
-            options: dict[str, Any] = {
-                "compression": "none",
-                "use_dictionary": ["cell", "probe"],
-                "write_statistics": False,
-            }
-            files.write_parquet(_encode(changed), path, write_page_checksum=True, **options)
+            table = _encode([records[cell] for cell in cells])
+            files.write_parquet(
+                table, path, compression="none", use_dictionary=["cell", "probe"], write_statistics=False
+            )
             self.parts.append(path)
-            self.homes |= {record.id: path for record in changed}
-        live = Counter(self.homes.values())
+            self.homes |= dict.fromkeys(cells, path)
+        live = set(self.homes.values())
         for path in self.parts:
-            if not live[path]:
+            if path not in live:
                 path.unlink(missing_ok=True)
-        self.parts = [path for path in self.parts if live[path]]
+        self.parts = [path for path in self.parts if path in live]
+
+    def _with_small_files(self, changed: list[str]) -> list[str]:
+        """Add the cells of each file that is not much larger than the new one, so that the files stay few."""
+        if len(self.parts) < _FEW_FILES or not changed:
+            return changed
+        size, absorbed = len(changed), set()
+        for path, count in reversed(Counter(self.homes.values()).most_common()):
+            if count > 2 * size:
+                break
+            size += count
+            absorbed.add(path)
+        return list(dict.fromkeys([*changed, *(cell for cell, path in self.homes.items() if path in absorbed)]))
 
 
-@functools.lru_cache(maxsize=4096)
-def _probe_text(probe: Probe) -> str:
-    return to_json(probe._asdict()).decode()
+@functools.lru_cache(maxsize=1 << 14)
+def _key_text(key: Probe | _SampleKey) -> str:
+    return to_json(key._asdict()).decode()
 
 
-@functools.lru_cache(maxsize=4096)
-def _probe_from(text: str) -> Probe:
+@functools.lru_cache(maxsize=1 << 14)
+def _key_from(text: str) -> Probe | _SampleKey:
     fields = json.loads(text)
-    return Event(**fields) if "sign" in fields else Series(**fields)
+    if "sample" in fields:
+        return _SampleKey(tuple(fields["sample"]), fields["method"] and Method(*fields["method"]))
+    return probe_from_json(fields)
 
 
 def _lists(arrays: list[np.ndarray]) -> pa.Array:
@@ -85,20 +109,27 @@ def _repeated(values: list[Any], kind: pa.DataType) -> pa.Array:
 
 
 def _encode(records: list[Record]) -> pa.Table:
-    tallies = [tally for record in records for tally in record.tallies.values()]
-    owners = np.repeat(np.arange(len(records)), [len(record.tallies) for record in records])
+    keys: list[Probe | _SampleKey] = []
+    tallies: list[Tally] = []
+    for record in records:
+        keys += record.tallies
+        tallies += record.tallies.values()
+        for sample in record.samples.values():
+            keys.append(_SampleKey(sample.outcomes, sample.method))
+            tallies.append(NO_SERIES._replace(covered=spans.span(sample.start, sample.stop), values=sample.values))
+    owners = np.repeat(np.arange(len(records)), [len(record.tallies) + len(record.samples) for record in records])
     series = [tally if type(tally) is SeriesTally else NO_SERIES for tally in tallies]
     events = [tally if type(tally) is EventTally else NO_EVENTS for tally in tallies]
 
-    def column(tallies: list[Any], name: str) -> list[Any]:
-        return list(map(attrgetter(name), tallies))
+    def column(rows: list[Any], name: str) -> list[Any]:
+        return list(map(attrgetter(name), rows))
 
     return pa.table(
         {
             "cell": pa.array([record.id for record in records]).take(owners),
             "seconds": pa.array([record.seconds for record in records]).take(owners),
             "raised": pa.array([r.raised and json.dumps(r.raised) for r in records], pa.string()).take(owners),
-            "probe": [_probe_text(probe) for record in records for probe in record.tallies],
+            "probe": list(map(_key_text, keys)),
             "covered": _repeated(column(tallies, "covered"), pa.list_(pa.list_(pa.int64()))),
             "failed": pa.array(column(tallies, "failed"), pa.int64()),
             **{name: pa.array(column(events, name), pa.int64()) for name in _COUNTS},
@@ -114,20 +145,25 @@ def _arrays(column: pa.ChunkedArray) -> list[np.ndarray]:
     return [flat[start:stop] for start, stop in itertools.pairwise(offsets)]
 
 
-def _decode(table: pa.Table) -> dict[str, Any]:
+def _decode(table: pa.Table) -> dict[str, Record]:
+    """Each cell's state, in a record that has no plan."""
+
     def rows(*names: str) -> Iterator[tuple[Any, ...]]:
         return zip(*(table[name].to_pylist() for name in names), strict=True)
 
-    states: dict[str, Any] = {}
+    states: dict[str, Record] = {}
     arrays = zip(*(_arrays(table[name]) for name in _ARRAYS), strict=True)
     heads = rows("cell", "seconds", "raised", "probe", "covered", "failed", "low", "high")
     for head, event, (nodes, values, counts) in zip(heads, rows(*_COUNTS), arrays, strict=True):
         cell, seconds, raised, text, covered, failed, low, high = head
         if cell not in states:
-            states[cell] = {}, seconds, raised and tuple(json.loads(raised))
-        probe, covered = _probe_from(text), spans.from_lists(covered)
-        if isinstance(probe, Event):
-            states[cell][0][probe] = EventTally(covered, failed, *event)
+            states[cell] = Record(cell, {}, seconds=seconds, raised=raised and tuple(json.loads(raised)))
+        state, key, covered = states[cell], _key_from(text), spans.from_lists(covered)
+        if isinstance(key, Event):
+            state.tallies[key] = EventTally(covered, failed, *event)
+        elif isinstance(key, Series):
+            state.tallies[key] = SeriesTally(covered, failed, low, high, nodes.reshape(-1, 5), values, counts)
         else:
-            states[cell][0][probe] = SeriesTally(covered, failed, low, high, nodes.reshape(-1, 5), values, counts)
+            block = values.reshape(-1, spans.size(covered))
+            state.samples[key.method] = KeptBlock(covered[0][0], key.method, key.sample, block)
     return states

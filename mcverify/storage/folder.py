@@ -2,24 +2,39 @@
 
 import contextlib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
-from typing import Any
 
 import filelock
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 
-from mcverify.errors import InputError, RunError
-from mcverify.evidence.records import FORMAT_VERSION, Manifest, Record, Run
+from mcverify.errors import InputError, RunError, option
+from mcverify.evidence.records import Record
 from mcverify.evidence.summary import Tables
-from mcverify.inputs.tables import Table
-from mcverify.storage.checkpoints import TallyLog
+from mcverify.inputs.tables import Table, digest_of_values
+from mcverify.storage.checkpoints import Checkpoints
+from mcverify.storage.manifest import FORMAT_VERSION, Manifest, Run
+from mcverify.storage.migration import upgraded_plan
+from mcverify.storage.report_files import remove_reports_of
 from mcverify.util import files
 
 MANIFEST = "run.json"
 _RESULTS = ("summary.parquet", "outcomes.parquet", "cells.parquet")
 _TABLE_COPIES = "[0-9a-f]" * 32 + ".npy"
+
+
+def _foreign_error(path: Path) -> InputError:
+    return InputError(f"{path} is not from a run, and would be lost: move it, or choose another {option('out')}")
+
+
+def refuse_foreign_table(path: Path, columns: Collection[str]) -> None:
+    """Only a Parquet file that has these columns is taken for one of ours, which may be replaced."""
+    with contextlib.suppress(*files.DAMAGE):
+        if not path.exists() or set(columns) <= set(pq.read_schema(path).names):
+            return
+    raise _foreign_error(path)
 
 
 class Store:
@@ -28,11 +43,16 @@ class Store:
         self.state = path / "state"
         self.replicates = path / "replicates"
         self.plan = self.state / "plan.parquet"
-        self.log = TallyLog(self.state / "tallies")
+        self.checkpoints = Checkpoints(self.state / "tallies")
         self._lock: filelock.BaseFileLock | None = None
 
     def holds_a_run(self) -> bool:
         return (self.path / MANIFEST).is_file()
+
+    def holds_work(self) -> bool:
+        """A run that stopped before it stored anything need not stand in the way of another."""
+        has_parts = bool(files.numbered(self.checkpoints.folder) or files.numbered(self.replicates))
+        return has_parts or any((self.path / name).exists() for name in _RESULTS)
 
     def lock(self) -> None:
         """Create the folder and keep other runs out of it. The system frees the lock if this process dies."""
@@ -42,11 +62,11 @@ class Store:
                 lock = filelock.FileLock(self.path / ".lock", timeout=0)
                 lock.acquire()
             except filelock.Timeout:
-                raise InputError(
-                    f"{self.path} is in use by another run: wait for it, or choose another --out"
-                ) from None
+                advice = f"wait for it, or choose another {option('out')}"
+                raise InputError(f"{self.path} is in use by another run: {advice}") from None
             except OSError as error:
-                raise InputError(f"cannot write to {self.path}: {error.strerror}; choose another --out") from None
+                advice = f"choose another {option('out')}"
+                raise InputError(f"cannot write to {self.path}: {error.strerror}; {advice}") from None
             self._lock = lock
 
     def unlock(self) -> None:
@@ -55,15 +75,42 @@ class Store:
             self._lock = None
 
     def refuse_foreign_files(self) -> None:
-        """A folder with no manifest may hold what an interrupted start left, but nothing that would be lost."""
-        for name in (*_RESULTS, self.replicates.name):
-            if (self.path / name).exists():
-                raise InputError(f"{self.path} holds a {name} that is not from a run: choose another --out")
-        if self.plan.exists() or files.numbered(self.log.folder):
-            try:
-                self._read_plan()
-            except files.DAMAGE:
-                raise InputError(f"{self.state} holds files that are not from a run: choose another --out") from None
+        """Refuse a folder where a run would replace or remove something of the user's."""
+        if not (self.path / MANIFEST).exists():
+            # An interrupted start may have left some state, but never results.
+            found = [self.path / name for name in (*_RESULTS, self.replicates.name) if (self.path / name).exists()]
+            if (self.plan.exists() or files.numbered(self.checkpoints.folder)) and not self._has_our_plan():
+                found.append(self.state)
+        elif self._has_our_manifest() or (self._has_our_plan() and not self._is_json(self.path / MANIFEST)):
+            found = [self.path / name for name in _RESULTS if self._is_another_table(self.path / name)]
+        else:
+            found = [self.path / MANIFEST]
+        if found:
+            raise _foreign_error(found[0])
+
+    def _has_our_manifest(self) -> bool:
+        with contextlib.suppress(*files.DAMAGE):
+            fields = json.loads((self.path / MANIFEST).read_bytes())
+            return "format" in fields and "mcverify" in fields["versions"]
+        return False
+
+    def _has_our_plan(self) -> bool:
+        with contextlib.suppress(*files.DAMAGE):
+            return all("claims" in json.loads(text) for text in files.read_parquet(self.plan)["cell"].to_pylist())
+        return False
+
+    @staticmethod
+    def _is_json(path: Path) -> bool:
+        with contextlib.suppress(*files.DAMAGE):
+            return bool(json.loads(path.read_bytes()))
+        return False
+
+    @staticmethod
+    def _is_another_table(path: Path) -> bool:
+        """Beside our manifest, a table that cannot be read is one of ours that was damaged."""
+        with contextlib.suppress(*files.DAMAGE):
+            return not {"cell", "replicates"} <= set(pq.read_schema(path).names)
+        return False
 
     def read_manifest(self) -> Manifest:
         try:
@@ -77,11 +124,13 @@ class Store:
     def read(self) -> Run:
         manifest = self.read_manifest()
         try:
-            records = self._read_plan()
+            texts = files.read_parquet(self.plan)["cell"].to_pylist()
+            records = [Record.from_plan(upgraded_plan(json.loads(text), manifest)) for text in texts]
         except files.DAMAGE:
-            raise InputError(f"{self.plan} is missing or damaged: --overwrite starts the run again") from None
+            advice = f"{option('overwrite', True)} starts the run again"
+            raise InputError(f"{self.plan} is missing or damaged: {advice}") from None
         run = Run(manifest, {record.id: record for record in records})
-        self.log.read_into(run.records)
+        self.checkpoints.read_into(run.records)
         return run
 
     def read_results(self) -> Tables:
@@ -90,29 +139,44 @@ class Store:
         except files.DAMAGE:
             raise InputError(f"a table in {self.path} is damaged: run the study there again to rebuild it") from None
 
-    def read_table(self, digest: str) -> np.ndarray:
-        try:
-            return np.asarray(np.load(self._table_path(digest), allow_pickle=False))
-        except (*files.DAMAGE, EOFError):
-            raise InputError(f"{self._table_path(digest)} is missing or damaged") from None
+    def read_table(self, label: str, digest: str) -> Table:
+        values = self._copy_of(digest)
+        if values is None:
+            raise InputError(
+                f"{self._table_path(digest)}, the run's copy of {label}, is missing or damaged: "
+                "run the study that reads that table into the same folder to mend it"
+            )
+        return Table(values, digest, label)
 
-    def clear(self) -> None:
-        """Remove a run and nothing else. The manifest goes last, so no leftover can join another study."""
+    def _copy_of(self, digest: str) -> np.ndarray | None:
+        """None if it is missing or damaged."""
+        with contextlib.suppress(*files.DAMAGE, EOFError):
+            values = np.asarray(np.load(self._table_path(digest), allow_pickle=False))
+            return values if digest_of_values(values) == digest else None
+        return None
+
+    def mark_unfinished(self) -> None:
+        """Before anything else changes, so that a new plan never passes as finished."""
         with contextlib.suppress(InputError):
             manifest = self.read_manifest()
             manifest.finished = False
             self.write_manifest(manifest)
+
+    def clear(self) -> None:
+        """Remove a run and nothing else. The manifest goes last, so no leftover can join another study."""
+        remove_reports_of(self.path)
+        self.mark_unfinished()
         try:
             for path in [*(self.path / name for name in _RESULTS), *files.numbered(self.replicates)]:
                 path.unlink(missing_ok=True)
-            for path in [*files.numbered(self.log.folder), *self.state.glob(f"tables/{_TABLE_COPIES}")]:
+            for path in [*files.numbered(self.checkpoints.folder), *self.state.glob(f"tables/{_TABLE_COPIES}")]:
                 path.unlink()
             with contextlib.suppress(OSError):
                 self.replicates.rmdir()
             (self.path / MANIFEST).unlink(missing_ok=True)
         except OSError as error:
             raise RunError(f"cannot clear {self.path}: {error.strerror}") from error
-        self.log = TallyLog(self.log.folder)
+        self.checkpoints = Checkpoints(self.checkpoints.folder)
 
     def write_manifest(self, manifest: Manifest) -> None:
         with files.replacing(self.path / MANIFEST) as file:
@@ -120,30 +184,27 @@ class Store:
 
     def write_plan(self, run: Run) -> None:
         table = pa.table({"cell": [record.plan_json() for record in run.records.values()]})
-        options: dict[str, Any] = {"compression": "zstd", "use_dictionary": False, "write_statistics": False}
-        files.write_parquet(table, self.plan, write_page_checksum=True, **options)
+        files.write_parquet(table, self.plan, compression="zstd", use_dictionary=False, write_statistics=False)
 
     def write_tables(self, tables: Iterable[Table]) -> None:
         """Copies of the user's tables, so that a replicate can be replayed from the folder alone."""
         for table in tables:
-            if not self._table_path(table.digest).exists():
+            if self._copy_of(table.digest) is None:
                 with files.replacing(self._table_path(table.digest)) as file:
                     np.save(file, table.values, allow_pickle=False)
 
-    def begin(self, run: Run) -> None:
-        run.manifest.finished = False
-        if self.holds_a_run():  # first, so that a new plan never passes as finished
-            self.write_manifest(run.manifest)
-        self.write_plan(run)
-        self.write_manifest(run.manifest)
+    def _has_results(self, results: Tables) -> bool:
+        with contextlib.suppress(InputError):
+            stored = self.read_results()
+            return bool(stored.summary.equals(results.summary) and stored.outcomes.equals(results.outcomes))
+        return False
 
     def finish(self, run: Run, results: Tables) -> None:
+        if not self._has_results(results):
+            remove_reports_of(self.path)
         for name, table in zip(_RESULTS, results, strict=True):
             files.write_parquet(table, self.path / name)
         self.write_manifest(run.manifest)
-
-    def _read_plan(self) -> list[Record]:
-        return list(map(Record.from_plan_json, files.read_parquet(self.plan)["cell"].to_pylist()))
 
     def _table_path(self, digest: str) -> Path:
         return self.state / "tables" / f"{digest}.npy"

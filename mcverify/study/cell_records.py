@@ -1,14 +1,25 @@
-"""From a plan to its cells' records: constants are derived, and claims get their numbers."""
+"""From a cell's setting to its record: constants are derived, and claims get their numbers."""
 
+import functools
 import inspect
+import math
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from mcverify.errors import InputError, describe_exception, unknown
+import numpy as np
+
+from mcverify.errors import InputError, brief, describe_exception, unknown
+from mcverify.evidence.outcome_formulas import outcomes_in
 from mcverify.evidence.records import Record
+from mcverify.inputs.tables import Table
 from mcverify.model.claims import Claim
 from mcverify.model.experiment import Experiment, Rule
-from mcverify.model.parameters import Parameters, column_value, plain
-from mcverify.study.plan import Plan, describe
+from mcverify.model.parameters import Parameters, canonical, column_value, plain, validated
+from mcverify.study.formulas import Formula, UndefinedError
+from mcverify.study.plan import Plan, Setting, describe, refuse_reserved_names
+from mcverify.util.limits import MAX_REPLICATES
+
+_formula = functools.lru_cache(maxsize=1024)(Formula)
 
 
 class Scope:
@@ -17,6 +28,7 @@ class Scope:
     def __init__(self, experiment: Experiment, parameters: Parameters, seed: int, stored: dict[str, Any]) -> None:
         self.rules = experiment.constants
         self.values = {**vars(parameters), "parameters": parameters, "seed": seed}
+        self.known = {*vars(parameters), *self.rules}  # the names that a formula may use
         self.constants = {name: v for name, v in stored.items() if name in self.rules and self.rules[name].costly}
 
     def __call__(self, name: str) -> Any:
@@ -38,71 +50,182 @@ class Scope:
             raise InputError(f"{rule.function.__name__}({describe(arguments)}) failed: {cause}") from error
 
 
-def resolve(plan: Plan, stored: dict[str, Record]) -> dict[str, Record]:
-    """A record for each of the plan's cells. It takes over all that a stored one held."""
-    experiment = plan.experiment
-    statements = {name: statement_of(experiment.claims[name]) for name in plan.claims}
-    known = {*plan.model.model_fields, *experiment.constants}
-    cheap = [name for name, rule in experiment.constants.items() if not rule.costly]
-    records = {}
-    for cell, setting in plan.settings.items():
-        parameters = {name: column_value(value) for name, value in vars(setting.parameters).items()}
-        record = records[cell] = _carried_over(stored.get(cell), Record(cell, parameters))
-        scope = Scope(experiment, setting.parameters, plan.study.seed, record.constants)
-        for name in cheap:
-            scope(name)
-        for name, bound in plan.bounds.items():
-            record.claims[name] = _checked(name, bound(scope, known), experiment)
-        for name in plan.claims:
-            claim = _checked(name, scope.apply(experiment.claims[name]), experiment)
-            record.claims[name] = claim if claim.statement else claim._replace(statement=statements[name])
-        record.constants = {name: scope.constants[name] for name in experiment.constants if name in scope.constants}
-        order = dict.fromkeys([*(name for name in experiment.claims if name in record.claims), *record.claims])
-        record.claims = {name: record.claims[name] for name in order}
-    for bound in plan.bounds.values():
-        if not bound.defined_somewhere:
-            raise InputError(f"{bound.last_failure} (in every cell)")
-    _declare_outcomes(plan, records, stored)
-    return records
-
-
 def statement_of(rule: Rule) -> str:
     return " ".join((inspect.getdoc(rule.function) or "").split())
 
 
-def _carried_over(old: Record | None, new: Record) -> Record:
-    if old is None:
-        return new
-    new.tallies, new.seconds, new.raised = old.tallies, old.seconds, old.raised
-    new.assigned, new.replicates, new.constants = old.assigned, old.replicates, old.constants
-    # A cell keeps its name when the default of a claim's own parameter is edited, but not its old claims.
-    numbers = {name: value for name, value in new.parameters.items() if isinstance(value, int | float)}
-    if all(old.parameters.get(name, value) == value for name, value in numbers.items()):
-        new.claims = dict(old.claims)
-        new.parameters = old.parameters | new.parameters
-    return new
+def stored_setting(
+    record: Record, model: type[Parameters], experiment: Experiment, table_of: Callable[[str], Table | None]
+) -> Setting:
+    """A stored cell's setting. A parameter that only claims read, and that was left to its default, follows it."""
+    names = [
+        name for name in model.model_fields if name in experiment.parameters.model_fields or name in record.explicit
+    ]
+    values = {name: record.parameters[name] for name in names if name in record.parameters}
+    values |= {name: table for name, v in values.items() if isinstance(v, str) and (table := table_of(v))}
+    if any(spec.is_required() and name not in values for name, spec in model.model_fields.items()):
+        model = experiment.parameters
+        values = {name: value for name, value in values.items() if name in model.model_fields}
+    return Setting(record.id, validated(model, values, "parameter"), np.uint64(record.key), record.explicit)
 
 
-def _checked(name: str, claim: Any, experiment: Experiment) -> Claim:
-    if not isinstance(claim, Claim):
-        raise InputError(f"the claim {name} must return mc.probability(...), mc.mean(...) or mc.always(...)")
-    for outcome in claim.outcomes:
-        if outcome not in experiment.outcomes:
-            raise InputError(f"the claim {name}: {unknown('outcome', outcome, experiment.outcomes)}")
-    premise = experiment.outcomes[claim.outcome].given
-    return claim._replace(given=premise) if premise and claim.given is None else claim
+class RecordMaker:
+    """Makes the records of one plan's cells. Each takes over all that is still true of a stored one."""
 
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.experiment = plan, plan.experiment
+        self.statements = {name: statement_of(rule) for name, rule in self.experiment.claims.items()}
+        self.constants_digest, self.methods = self.experiment.constants_digest(), self.experiment.methods()
+        if self.methods:
+            refuse_reserved_names("a parameter", plan.model.model_fields, ["method"])
 
-def _declare_outcomes(plan: Plan, records: dict[str, Record], stored: dict[str, Record]) -> None:
-    """Every cell computes the same outcomes, so that the kept rows are one table."""
-    declared = plan.experiment.outcomes
-    needed = {*plan.outcomes, *(name for record in stored.values() for name in record.ranges)}
-    needed.update(name for r in records.values() for claim in r.claims.values() for name in claim.outcomes)
-    premises = {name: given for name in declared if name in needed and (given := declared[name].given)}
-    ranges = {name: declared[name].range for name in declared if name in needed or name in premises.values()}
-    for cell, record in records.items():
-        special = plan.experiment.simulation.ranges(plan.settings[cell].parameters)
-        record.ranges = {name: special.get(name, usual) for name, usual in ranges.items()} if special else ranges
-        record.premises = premises
+    def planned(self, setting: Setting, old: Record | None) -> Record:
+        """The cell with all that the study asks for."""
+        record = self._record(setting, old, [*self.plan.claims, *self.plan.bounds], self.plan.outcomes)
+        keep = self.plan.study.keep
+        record.keep = max(record.keep, MAX_REPLICATES if keep == "all" or self.methods else keep)
+        return record
+
+    def restated(self, setting: Setting, old: Record) -> Record:
+        """A stored cell that the study no longer lists, with each of its claims as it now stands."""
+        return self._record(setting, old, [], [])
+
+    def require_defined_bounds(self) -> None:
+        undefined = [bound for bound in self.plan.bounds.values() if not bound.is_defined_somewhere]
+        if undefined:
+            raise InputError(f"{undefined[0].last_failure} (in every cell)")
+
+    def _record(self, setting: Setting, old: Record | None, claims: list[str], outcomes: list[str]) -> Record:
+        experiment = self.experiment
+        parameters = {name: column_value(value) for name, value in vars(setting.parameters).items()}
+        record = Record(setting.name, parameters, key=int(setting.key), explicit=setting.explicit, methods=self.methods)
+        if old:
+            self._carry_over(old, record, setting)
+        scope = Scope(experiment, setting.parameters, self.plan.study.seed, record.constants)
+        for name, rule in experiment.constants.items():
+            if not rule.costly:
+                scope(name)
+        lengths = experiment.simulation.lengths(setting.parameters)
+        for name in dict.fromkeys([*(old.claims if old else ()), *claims]):
+            if name in claims or self._can_state(name, scope):
+                record.claims[name] = self._claim(name, scope, lengths)
+            elif name in experiment.claims or name in self.plan.bounds:  # it now needs a parameter that the cell lacks
+                record.claims.pop(name, None)
+        order = dict.fromkeys([*(name for name in experiment.claims if name in record.claims), *record.claims])
+        record.claims = {name: record.claims[name] for name in order}
+        record.constants = {name: scope.constants[name] for name in experiment.constants if name in scope.constants}
+        record.constants_digest = self.constants_digest
+        self._declare_outcomes(record, setting, [*outcomes, *(old.ranges if old else ())], lengths)
         if record.tallies:
             record.tallies = {probe: record.tallies[probe] for probe in record.probes if probe in record.tallies}
+        return record
+
+    def _carry_over(self, old: Record, record: Record, setting: Setting) -> None:
+        # A method that has left the code keeps its results. An edited one starts again.
+        live = {method.name for method in self.methods}
+        record.methods += tuple(method for method in old.methods if method.name not in live)
+        record.samples = {method: sample for method, sample in old.samples.items() if method in record.method_keys}
+        record.tallies, record.seconds, record.raised = old.tallies, old.seconds, old.raised
+        record.assigned, record.replicates = old.assigned, old.replicates
+        record.keep = min(old.keep, old.reached())
+        # A cell keeps its name when the default of a claim's own parameter is edited, but not what was derived from it.
+        values = {name: value for name, value in vars(setting.parameters).items() if not isinstance(value, Table)}
+        if all(canonical(old.parameters.get(name, value)) == canonical(value) for name, value in values.items()):
+            record.claims = dict(old.claims)
+            if old.constants_digest == self.constants_digest:
+                record.constants = old.constants
+        record.parameters = old.parameters | record.parameters
+
+    def _can_state(self, name: str, scope: Scope) -> bool:
+        if name in self.plan.bounds:
+            return self.plan.bounds[name].arguments & self.plan.model.model_fields.keys() <= scope.known
+        rule = self.experiment.claims.get(name)
+        return rule is not None and set(rule.arguments) <= scope.known | scope.values.keys()
+
+    def _claim(self, name: str, scope: Scope, lengths: Mapping[str, int]) -> Claim:
+        if name in self.plan.bounds:
+            claim = self.plan.bounds[name](scope, scope.known, lengths)
+        else:
+            claim = scope.apply(self.experiment.claims[name])
+        if not isinstance(claim, Claim):
+            raise InputError(f"the claim {name} must return mc.probability(...), mc.mean(...) or mc.always(...)")
+        try:
+            claim = _with_its_shape(self._with_its_premise(self._with_outcomes_alone(claim, scope), scope), lengths)
+        except (InputError, UndefinedError) as error:
+            raise InputError(f"the claim {name}: {error}") from None
+        return claim if claim.statement else claim._replace(statement=self.statements[name])
+
+    def _with_outcomes_alone(self, claim: Claim, scope: Scope) -> Claim:
+        """The claim with this cell's numbers in place of the parameters in its formulas."""
+        outcomes = self.experiment.outcomes
+        for field in ("outcome", "bottom", "bound", "given"):
+            text = getattr(claim, field)
+            if (text is None and field != "outcome") or (isinstance(text, tuple) and field == "bound"):
+                continue
+            if not isinstance(text, str):
+                raise InputError(f"{field} = {brief(text)} must be the name of an outcome, in quotes")
+            if text in outcomes:
+                continue
+            if text.isidentifier():
+                raise unknown("outcome", text, outcomes)
+            formula = _formula(text, field)
+            formula.require_names(scope.known | outcomes.keys())
+            if both := formula.names & scope.known & outcomes.keys():
+                raise InputError(f"{formula.place}: {min(both)} is both an outcome and a parameter; rename one")
+            if not formula.names & outcomes.keys():
+                raise InputError(f"{formula.place} holds no outcome")
+            values = {name: scope(name) for name in formula.names & scope.known}
+            folded: dict[str, Any] = {field: formula.of_outcomes_alone(outcomes, values)}
+            claim = claim._replace(**folded)
+        return claim
+
+    def _with_its_premise(self, claim: Claim, scope: Scope) -> Claim:
+        """A claim about outcomes that are not always defined is about the replicates where they are."""
+        if claim.given is not None:
+            return claim
+        declared = self.experiment.outcomes
+        names = self._outcomes_in(filter(None, (claim.outcome, claim.bottom)))
+        premises = list(dict.fromkeys(given for name in names if (given := declared[name].given)))
+        if len(premises) > 1:
+            return claim._replace(given=" * ".join(f"({premise} != 0)" for premise in premises))
+        return claim._replace(given=premises[0]) if premises else claim
+
+    def _outcomes_in(self, operands: Iterable[str]) -> list[str]:
+        declared = self.experiment.outcomes
+        return [name for operand in operands for name in ((operand,) if operand in declared else outcomes_in(operand))]
+
+    def _declare_outcomes(self, record: Record, setting: Setting, asked: list[str], lengths: Mapping[str, int]) -> None:
+        declared = self.experiment.outcomes
+        needed = {*asked, *self._outcomes_in(operand for c in record.claims.values() for operand in c.operands)}
+        if self.methods:
+            needed.update(name for name, outcome in declared.items() if not outcome.costly)
+        record.premises = {name: given for name in declared if name in needed and (given := declared[name].given)}
+        needed.update(record.premises.values())
+        special = self.experiment.simulation.ranges(setting.parameters)
+        record.ranges = {name: special.get(name, outcome.range) for name, outcome in declared.items() if name in needed}
+        record.lengths = {name: length for name, length in lengths.items() if name in needed}
+        if record.lengths:
+            refuse_reserved_names("a parameter", record.parameters, ["index"])
+
+
+def _with_its_shape(claim: Claim, lengths: Mapping[str, int]) -> Claim:
+    """Two numbers are a curve for an array of two, and otherwise a bracket."""
+    names = (
+        [name for text in claim.operands for name in ((text,) if text.isidentifier() else outcomes_in(text))]
+        if lengths
+        else []
+    )
+    found = {name: lengths[name] for name in names if name in lengths}
+    if len(set(found.values())) > 1:
+        raise InputError(f"its arrays differ in length ({describe(found)})")
+    if claim.curve is None:
+        return claim
+    length = next(iter(found.values()), None)
+    if len(claim.curve) == length:
+        return claim._replace(bound=(math.nan, math.nan))
+    if len(claim.curve) != 2:
+        shape = "is one number" if length is None else f"has {length}"
+        raise InputError(f"{claim.side} has {len(claim.curve)} values, but {claim.outcome} {shape}")
+    if claim.curve[0] > claim.curve[1]:
+        raise InputError(f"{claim.side} = {claim.curve} must have its low end first")
+    return claim._replace(curve=None)

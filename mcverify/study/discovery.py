@@ -20,6 +20,7 @@ class Source(NamedTuple):
     name: str
     keys: dict[str, Any]
     folder: Path  # where its relative paths start
+    file: Path | None = None  # if it is a file of the user's
 
 
 class _ScriptRuns(BaseException):
@@ -122,9 +123,10 @@ def find_studies(target: Any) -> tuple[list[Source], bool]:
     name, path = _locate(target) if isinstance(target, str | Path) else (getattr(target, "name", ""), None)
     if path is None:
         return [Source(name, {"experiment": target}, Path())], False
+    is_bundled = path in bundled_studies().values()
     if not path.is_dir():
-        return [Source(name, read_study(path), path.parent)], False
+        return [Source(name, read_study(path), path.parent, None if is_bundled else path)], False
     files = [file for file in sorted(path.glob("*.toml")) if file.name != "pyproject.toml"]
     if not files:
         raise InputError(f"the folder {path} holds no study (.toml) files")
-    return [Source(file.stem, read_study(file), path) for file in files], True
+    return [Source(file.stem, read_study(file), path, None if is_bundled else file) for file in files], True

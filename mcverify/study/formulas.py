@@ -1,15 +1,16 @@
-"""Arithmetic formulas in study files."""
+"""Arithmetic formulas that users write as text."""
 
 import ast
 import math
 import operator
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from statistics import NormalDist
 from typing import Any
 
 from simpleeval import SimpleEval
 
 from mcverify.errors import InputError, brief, unknown
+from mcverify.evidence.outcome_formulas import COMBINING, ELEMENTWISE
 from mcverify.util.limits import MAX_FORMULA_LENGTH
 
 CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
@@ -47,6 +48,12 @@ class UndefinedError(ArithmeticError):
     """A formula has no value at these arguments."""
 
 
+def _names_in(tree: ast.expr) -> set[str]:
+    nodes = list(ast.walk(tree))
+    called = [node.func for node in nodes if isinstance(node, ast.Call)]
+    return {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
+
+
 class Formula:
     def __init__(self, text: str, place: str) -> None:
         self.text, self.place = " ".join(text.split()), f"{place} = {brief(text)}"
@@ -61,8 +68,7 @@ class Formula:
             raise InputError(f"{self.place}: a formula has at most {_MAX_NODES} terms")
         for node in nodes:
             self._check(node)
-        called = [node.func for node in nodes if isinstance(node, ast.Call)]
-        self.names = {node.id for node in nodes if isinstance(node, ast.Name) and node not in called}
+        self.names = _names_in(self._tree)
         self._evaluator = SimpleEval(operators=_OPERATORS, functions=FUNCTIONS)
 
     def _check(self, node: ast.AST) -> None:
@@ -75,13 +81,43 @@ class Formula:
             raise InputError(f"{self.place}: a formula holds only numbers, names, arithmetic and functions")
 
     def require_names(self, known: set[str]) -> None:
-        for name in sorted(self.names - known - CONSTANTS.keys()):
-            raise InputError(f"{self.place}: {unknown('name', name, sorted(known | CONSTANTS.keys()))}")
+        if strange := self.names - known - CONSTANTS.keys():
+            raise InputError(f"{self.place}: {unknown('name', min(strange), sorted(known | CONSTANTS.keys()))}")
 
     def evaluate(self, values: Mapping[str, Any]) -> float:
+        return self._evaluate(self._tree, values)
+
+    def of_outcomes_alone(self, outcomes: Collection[str], values: Mapping[str, Any]) -> str:
+        """The formula with each part that holds no outcome replaced by its value."""
+
+        def folded(node: ast.expr) -> ast.expr:
+            if not _names_in(node) & set(outcomes):
+                value = self._evaluate(node, values)
+                return ast.Constant(value) if value >= 0 else ast.UnaryOp(ast.USub(), ast.Constant(-value))
+            match node:
+                case ast.Name():
+                    return node
+                case ast.UnaryOp(sign, operand):
+                    return ast.UnaryOp(sign, folded(operand))
+                case ast.BinOp(left, sign, right):
+                    return ast.BinOp(folded(left), sign, folded(right))
+                case ast.Compare(first, signs, rest):
+                    return ast.Compare(folded(first), signs, list(map(folded, rest)))
+                case ast.IfExp(test, chosen, otherwise):
+                    return ast.IfExp(folded(test), folded(chosen), folded(otherwise))
+                case ast.Call(ast.Name(name), parts) if name in (ELEMENTWISE if len(parts) == 1 else COMBINING):
+                    return ast.Call(node.func, list(map(folded, parts)), [])
+            raise InputError(
+                f"{self.place}: {ast.unparse(node)} cannot be computed from outcomes, since a formula works on one "
+                "number of each at a time; return it from the function as an outcome of its own"
+            )
+
+        return ast.unparse(folded(self._tree))
+
+    def _evaluate(self, node: ast.expr, values: Mapping[str, Any]) -> float:
         self._evaluator.names = {**CONSTANTS, **values}
         try:
-            result = float(self._evaluator.eval(self.text, previously_parsed=self._tree))
+            result = float(self._evaluator.eval(self.text, previously_parsed=node))
         except (ArithmeticError, ValueError, TypeError, IndexError) as error:
             raise UndefinedError(f"{self.place} has no value: {error}") from None
         if math.isnan(result):

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import warnings
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,15 +26,23 @@ from mcverify.model.parameters import (
     stream_key,
     validated,
 )
+from mcverify.study.bounds import FormulaClaim
 from mcverify.study.discovery import Source, find_experiment
 from mcverify.study.formulas import Formula, UndefinedError
-from mcverify.study.schema import FormulaClaim, Study
+from mcverify.study.schema import Study
 from mcverify.util.limits import require_memory
 
 
 class Setting(NamedTuple):
+    """A cell's parameters, with the name and the random streams that go with them."""
+
+    name: str
     parameters: Parameters
     key: np.uint64
+    explicit: list[str]  # the parameters that differ from their defaults
+
+    def tables(self) -> list[Table]:
+        return [value for value in vars(self.parameters).values() if isinstance(value, Table)]
 
 
 @dataclass
@@ -41,18 +50,26 @@ class Plan:
     name: str
     study: Study
     experiment: Experiment
-    fingerprint: Identity
+    identity: Identity
     reference: str
+    file: Path | None  # the user's study file, or else their model's
+    folder: Path
     model: type[Parameters]  # the experiment's parameters, and those that only claims and formulas read
     claims: list[str]
     bounds: dict[str, FormulaClaim]
     outcomes: list[str]
-    folder: Path
     settings: dict[str, Setting] = field(default_factory=dict)
     cell_of: list[str] = field(default_factory=list)  # for each of the study's settings; equal ones share a cell
-    tables: list[Table] = field(default_factory=list)
     memory: float = 0.0  # of the largest cell
     _read: dict[Any, Any] = field(default_factory=dict)
+
+    @property
+    def replicates(self) -> int:
+        return self.study.replicates or self.experiment.replicates
+
+    @property
+    def tables(self) -> list[Table]:
+        return list({table.label: table for setting in self.settings.values() for table in setting.tables()}.values())
 
     def parameters_for(self, given: dict[str, Any]) -> Parameters:
         values = _with_formulas_evaluated(given, self.model)
@@ -63,26 +80,46 @@ class Plan:
                     raise InputError(f"{formula.place} uses {name}, which other parameters set: give {name} too")
         return parameters
 
-    @property
-    def replicates(self) -> int:
-        return self.study.replicates or self.experiment.replicates
+    def setting_for(self, given: dict[str, Any]) -> Setting:
+        """Defaults are left out of a cell's name and of its streams' key, so a new parameter changes neither."""
+        parameters = self.parameters_for(given)
+        if (memory := self.experiment.simulation.memory(parameters)) > self.memory:
+            require_memory(memory, f"the cell with {describe(given) or 'the defaults'}")
+            self.memory = memory
+        defaults, drawn = _fields(self.model)
+        values = {name: canonical(value) for name, value in vars(parameters).items()}
+        changed = {name: value for name, value in values.items() if value != defaults[name]}
+        keyed = {} if self.study.common_draws else {name: changed[name] for name in changed.keys() & drawn}
+        key = stream_key(self.study.seed, self.experiment.name, keyed)
+        return Setting(digest(changed).hex()[:12], parameters, key, list(changed))
 
 
 def make_plan(source: Source) -> Plan:
     study = validated(Study, source.keys, "key")
     experiment, reference = find_experiment(study.experiment, source.folder)
-    fingerprint = experiment.identity()
+    identity = experiment.identity()
     bounds = {name: FormulaClaim(name, bound, experiment.outcomes) for name, bound in study.bounds.items()}
     given = list(study.settings())
     model = _model(experiment, bounds, given)
     _check_names(study, experiment, bounds, model)
-    is_default = study.claims is None and study.outcomes is None
-    outcomes = [name for name, outcome in experiment.outcomes.items() if not outcome.costly]
+    outcomes = study.outcomes or []
+    if study.claims is None and study.outcomes is None:
+        outcomes = [name for name, outcome in experiment.outcomes.items() if not outcome.costly]
     claims = list(experiment.claims) if study.claims is None else [c for c in study.claims if c not in bounds]
+    model_file = reference.rpartition(":")[0]
     plan = Plan(
-        source.name, study, experiment, fingerprint, reference, model, list(dict.fromkeys(claims)), bounds,
-        outcomes if is_default else study.outcomes or [], source.folder,
-    )  # fmt: skip
+        name=source.name,
+        study=study,
+        experiment=experiment,
+        identity=identity,
+        reference=reference,
+        file=source.file or (Path(model_file) if model_file and identity.digest else None),
+        folder=source.folder,
+        model=model,
+        claims=list(dict.fromkeys(claims)),
+        bounds=bounds,
+        outcomes=outcomes,
+    )
     if not (plan.claims or plan.bounds or plan.outcomes):
         raise InputError("there is nothing to compute: name a claim or an outcome")
     _add_cells(plan, given)
@@ -93,24 +130,31 @@ def describe(values: dict[str, Any]) -> str:
     return ", ".join(f"{name} = {brief(value)}" for name, value in values.items())
 
 
-def _check_names(study: Study, experiment: Experiment, bounds: dict[str, FormulaClaim], model: Any) -> None:
-    for name in sorted(FIXED_COLUMNS & {*model.model_fields, *experiment.constants}):
-        raise InputError(f"a parameter cannot be called {name!r}, which is a column of the results: rename it")
-    for name in sorted({"cell", "replicate", "status"} & experiment.outcomes.keys()):
-        raise InputError(f"an outcome cannot be called {name!r}, which is a column of the results: rename it")
-    for name in bounds.keys() & experiment.claims.keys():
-        raise InputError(f"[bounds.{name}]: {experiment.name} has a claim of that name; choose another")
+def refuse_reserved_names(noun: str, names: Iterable[str], reserved: Iterable[str]) -> None:
+    if taken := set(names) & set(reserved):
+        raise InputError(f"{noun} cannot be called {min(taken)!r}, which is a column of the results: rename it")
+
+
+def _require_known(noun: str, names: Iterable[str | None], known: Collection[str]) -> None:
+    strange = next((name for name in names if name is not None and name not in known), None)
+    if strange is not None:
+        raise unknown(noun, strange, known)
+
+
+def _check_names(
+    study: Study, experiment: Experiment, bounds: dict[str, FormulaClaim], model: type[Parameters]
+) -> None:
+    known = {*model.model_fields, *experiment.constants}
+    refuse_reserved_names("a parameter", known, FIXED_COLUMNS)
+    refuse_reserved_names("an outcome", experiment.outcomes, ("cell", "replicate", "status"))
+    if shared := bounds.keys() & experiment.claims.keys():
+        raise InputError(f"[bounds.{min(shared)}]: {experiment.name} has a claim of that name; choose another")
     claims = [*experiment.claims, *bounds]
-    for claim in [*(study.claims or []), *(bound.follows for bound in study.bounds.values())]:
-        if claim is not None and claim not in claims:
-            raise unknown("claim", claim, claims)
-    named = [name for bound in study.bounds.values() for name in (bound.outcome, bound.given)]
-    for outcome in [*(study.outcomes or []), *named]:
-        if outcome is not None and outcome not in experiment.outcomes:
-            raise unknown("outcome", outcome, experiment.outcomes)
+    _require_known("claim", [*(study.claims or []), *(bound.follows for bound in study.bounds.values())], claims)
+    _require_known("outcome", study.outcomes or [], experiment.outcomes)
+    _require_known("name under labels", study.labels, [*sorted(known), *experiment.outcomes, *claims])
     for bound in bounds.values():
-        for formula in bound.formulas.values():
-            formula.require_names({*model.model_fields, *experiment.constants})
+        bound.require_names(known)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -155,15 +199,6 @@ def _with_formulas_evaluated(given: dict[str, Any], model: type[Parameters]) -> 
     return values
 
 
-def identify(experiment: Experiment, parameters: Parameters, seed: int) -> tuple[str, np.uint64]:
-    """A cell's name and its streams' key. Defaults are left out, so a new parameter changes neither."""
-    defaults, drawn = _fields(type(parameters))
-    values = {name: canonical(value) for name, value in vars(parameters).items()}
-    changed = {name: value for name, value in values.items() if value != defaults[name]}
-    key = stream_key(seed, experiment.name, {name: changed[name] for name in changed.keys() & drawn})
-    return digest(changed).hex()[:12], key
-
-
 @functools.lru_cache(maxsize=64)
 def _fields(model: type[Parameters]) -> tuple[dict[str, Any], set[str]]:
     fields = model.model_fields
@@ -172,17 +207,11 @@ def _fields(model: type[Parameters]) -> tuple[dict[str, Any], set[str]]:
 
 
 def _add_cells(plan: Plan, given: list[dict[str, Any]]) -> None:
-    simulation = plan.experiment.simulation
     for values in given:
-        parameters = plan.parameters_for(values)
-        if (memory := simulation.memory(parameters)) > plan.memory:
-            require_memory(memory, f"the cell with {describe(values) or 'the defaults'}")
-            plan.memory = memory
-        name, key = identify(plan.experiment, parameters, plan.study.seed)
-        plan.settings.setdefault(name, Setting(parameters, key))
-        plan.cell_of.append(name)
+        setting = plan.setting_for(values)
+        plan.settings.setdefault(setting.name, setting)
+        plan.cell_of.append(setting.name)
     cells = [vars(setting.parameters) for setting in plan.settings.values()]
-    plan.tables = list({v.label: v for cell in cells for v in cell.values() if isinstance(v, Table)}.values())
     for name in sorted({name for values in given for name, value in values.items() if value is not None}):
         if all(cell[name] is None for cell in cells):
             warnings.warn(f"{name} has no effect with these other parameters", stacklevel=2)

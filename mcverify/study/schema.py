@@ -1,18 +1,17 @@
-"""Study files: their keys, the grid of cells, and the user's own bounds."""
+"""Study files: their keys, and the grid of cells."""
 
 import itertools
 import math
 import tomllib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
 from mcverify.errors import InputError, brief
-from mcverify.model import claims
 from mcverify.model.parameters import plain, validated
-from mcverify.study.formulas import Formula, UndefinedError
+from mcverify.study.bounds import Bound
 from mcverify.util.limits import MAX_CELLS, MAX_REPLICATES, MAX_STUDY_BYTES
 
 
@@ -33,83 +32,9 @@ Count = Annotated[int, BeforeValidator(_count), Field(ge=0, le=MAX_REPLICATES)]
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
-class _Strict(BaseModel):
+class Study(BaseModel):
     model_config = ConfigDict(extra="forbid", defer_build=True)
 
-
-class Bound(_Strict):
-    """One [bounds.NAME] table."""
-
-    outcome: str
-    at_most: float | str | None = None
-    at_least: float | str | None = None
-    equals: float | str | None = None
-    level: float | str | None = None
-    exact: bool = False
-    always: bool = False
-    tolerance: float = 0.0
-    given: str | None = None
-    follows: str | None = None
-    statement: str = ""
-    fallacy: bool = False
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> "Bound":
-        if self.always and self.level is not None:
-            raise ValueError("give `level` or `always`, not both")
-        if self.equals is not None and (self.always or self.level is not None):
-            raise ValueError("`equals` is for a mean; for an exact probability, give `level` and exact = true")
-        if self.exact and self.level is None:
-            raise ValueError("`exact` needs a `level`; for an exact mean, give `equals`")
-        if self.tolerance and not self.always:
-            raise ValueError("`tolerance` needs always = true")
-        return self
-
-
-class FormulaClaim:
-    """Makes a bound's claim in each cell."""
-
-    def __init__(self, name: str, bound: Bound, outcomes: Mapping[str, Any]) -> None:
-        self.name, self.bound = name, bound
-        self.terms = bound.model_dump(include={"at_most", "at_least", "equals", "level"}, exclude_none=True)
-        self.formulas = {
-            key: Formula(text, f"[bounds.{name}] {key}")
-            for key, text in self.terms.items()
-            if isinstance(text, str) and (key == "level" or text not in outcomes)
-        }
-        self.arguments = set().union(*(formula.names for formula in self.formulas.values()))
-        self.statement = bound.statement or self._in_words()
-        self.defined_somewhere = False
-        self.last_failure = ""
-
-    def __call__(self, value_of: Callable[[str], Any], known: set[str]) -> claims.Claim:
-        terms, bound = dict(self.terms), self.bound
-        context = bound.model_dump(include={"given", "follows", "fallacy"})
-        context["statement"] = self.statement
-        for key, formula in self.formulas.items():
-            formula.require_names(known)
-            try:
-                terms[key] = formula.evaluate({name: value_of(name) for name in formula.names & known})
-            except UndefinedError as error:
-                terms[key], context["vacuous"] = math.nan, str(error)
-                self.last_failure = str(error)
-        self.defined_somewhere |= "vacuous" not in context
-        if bound.always:
-            return claims.always(bound.outcome, **terms, tolerance=bound.tolerance, **context)
-        if "level" in terms:
-            return claims.probability(bound.outcome, **terms, exact=bound.exact, **context)
-        return claims.mean(bound.outcome, **terms, **context)
-
-    def _in_words(self) -> str:
-        bound = self.bound
-        limits = [f" is {key.replace('_', ' ')} {text}" for key, text in self.terms.items() if key != "level"]
-        event = bound.outcome + ("".join(limits).replace("is equals", "equals") or " is true")
-        if bound.level is not None:
-            return f"With probability {'exactly' if bound.exact else 'at least'} {bound.level}, {event}."
-        return f"In every replicate, {event}." if bound.always else f"The mean of {event}."
-
-
-class Study(_Strict):
     experiment: Any
     description: str = ""
     replicates: Annotated[Count, Field(ge=1)] | None = None
@@ -118,6 +43,8 @@ class Study(_Strict):
     outcomes: Names | None = None
     keep: Count | Literal["all"] = 1000
     delta: float = Field(0.001, ge=1e-100, lt=1)
+    common_draws: bool = False
+    labels: dict[str, str] = {}
     parameters: dict[str, Any] = {}
     grid: dict[str, Any] = {}
     cells: list[dict[str, Any]] | None = Field(None, min_length=1)
@@ -141,7 +68,8 @@ class Study(_Strict):
     @model_validator(mode="after")
     def _cells_are_well_defined(self) -> "Study":
         listed = {name for cell in self.cells or [] for name in cell}
-        for name in self.grid.keys() & (listed | self.parameters.keys()):
+        if set_twice := self.grid.keys() & (listed | self.parameters.keys()):
+            name = min(set_twice)
             other = "[[cells]]" if name in listed else "[parameters]"
             raise ValueError(f"{name} is set in both [grid] and {other}: keep one")
         count = math.prod(map(len, self.grid.values())) * len(self.cells or [{}])

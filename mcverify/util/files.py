@@ -34,7 +34,7 @@ def replacing(path: Path, durable: bool = True) -> Iterator[BinaryIO]:
 
 def write_parquet(table: pa.Table, path: Path, durable: bool = True, **options: Any) -> None:
     with replacing(path, durable) as file:
-        pq.write_table(table, file, **options)
+        pq.write_table(table, file, write_page_checksum=True, **options)
 
 
 def read_parquet(path: Path) -> pa.Table:

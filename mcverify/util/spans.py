@@ -40,3 +40,7 @@ def end(spans: Spans) -> int:
 
 def from_lists(pairs: Iterable[Sequence[int]]) -> Spans:
     return tuple((start, stop) for start, stop in pairs)
+
+
+def contains(spans: Spans, index: int) -> bool:
+    return any(start <= index < stop for start, stop in spans)

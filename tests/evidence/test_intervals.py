@@ -46,7 +46,7 @@ def test_centring_narrows_the_interval():
 @pytest.mark.parametrize("rate", [0.5, 0.001])
 def test_the_bounded_mean_sequence_covers_and_adapts_to_the_variance(rate):
     counts = np.random.default_rng(1).binomial(np.diff(LOOKS, prepend=0), rate, (200, LOOKS.size)).cumsum(axis=1)
-    radii = np.vectorize(intervals.bounded_mean_radius)(LOOKS, counts * (1 - counts / LOOKS), 1.0, 0.2)
+    radii = np.vectorize(intervals.bounded_mean_radius)(LOOKS, counts * (1 - counts / LOOKS), 1.0, 0.1)
     assert (np.abs(counts / LOOKS - rate) > radii).any(axis=1).mean() < 0.2
     assert np.mean(radii[:, -1]) == pytest.approx(math.sqrt(2 * math.log(360) * rate * (1 - rate) / 10**6), rel=0.08)
 

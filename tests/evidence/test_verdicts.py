@@ -45,8 +45,33 @@ def judged(claim, replicates=200_000, **parameters):
         (mc.mean("u", at_most=0.51), "holds"),
         (mc.mean("u", at_least=0.51), "violated"),
         (mc.mean("u", equals=0.5), "matches"),
-        (mc.mean("free", equals=0.5), "matches"),
-        (mc.mean("free", equals=0.51), "violated"),
+        (mc.mean("free", equals=0.5), "appears_to_match"),
+        (mc.mean("free", equals=0.51), "appears_violated"),
+        (mc.mean("free", at_most=0.51), "appears_to_hold"),
+        (mc.mean("free", equals=0.51, sd_at_most=0.3), "violated"),
+        (mc.mean("free", at_most=0.51, sd_at_most=0.3), "holds"),
+        (mc.mean("free", at_most=0.51, sd_at_most=0.1), "appears_to_hold"),
+        (mc.probability("u", at_most=0.6, failure=0.5), "holds"),
+        (mc.probability("u", at_most=0.6, level=0.5, estimated=True), "appears_to_hold"),
+        (mc.probability("free", at_most=2, failure=1e-17), "undecided"),
+        (mc.probability("free", at_most=2, level=1 - 1e-17), "undecided"),
+        (mc.probability("u", at_most=0.999, failure=1e-20), "violated"),
+        (mc.variance("u", at_most=0.09), "holds"),
+        (mc.variance("u", at_most=0.08), "violated"),
+        (mc.variance("u", at_most=0.25), "vacuous"),
+        (mc.variance("free", at_least=0.08), "holds"),
+        (mc.variance("free", at_most=0.09), "appears_to_hold"),
+        (mc.variance("u", at_most="square"), "holds"),
+        (mc.ratio("square", "u", at_most=0.67), "holds"),
+        (mc.ratio("square", "u", at_most=0.66), "violated"),
+        (mc.ratio("square", "u", equals=2 / 3), "matches"),
+        (mc.ratio("square", "free", at_most=0.67), "appears_to_hold"),
+        (mc.ratio("u", "zero", at_most=1), "undecided"),
+        (mc.mean("square - 2 * u / 3", at_most=0.005), "holds"),
+        (mc.mean("free - u", at_most=1, sd_at_most=1), "holds"),
+        (mc.always("u * u", at_most="square + 1e-9"), "holds"),
+        (mc.probability("u < v", level=0.5, exact=True), "matches"),
+        (mc.probability("u", at_most=0.25, level=0.5, exact=True, given="u < 0.5"), "matches"),
         (mc.mean("square", at_most="u"), "holds"),
         (mc.mean("zero", at_most=1), "undecided"),
         (mc.mean("heavy", at_most=100), "undecided"),
@@ -88,10 +113,9 @@ def test_a_slightly_false_claim_is_caught():
 
 def test_delta_is_shared_among_the_rows():
     experiment = claiming(mc.probability("u", at_most=0.5, level=0.4))
-    alone, among = (
-        mc.run(experiment, delta=1e-4).summary,
-        mc.run(experiment, grid={"tag": range(10)}, delta=1e-3).summary,
-    )
+    weight = lambda rows: 1 / math.log2(rows + 1) - 1 / math.log2(rows + 2)  # noqa: E731
+    alone = mc.run(experiment, delta=1e-3 * weight(10) / weight(1)).summary
+    among = mc.run(experiment, grid={"tag": range(10)}, delta=1e-3).summary
     assert alone["lower"][0].as_py() == pytest.approx(among["lower"][0].as_py(), rel=1e-12)
 
 

@@ -2,7 +2,6 @@ import json
 import os
 import random
 import resource
-import shutil
 import signal
 import subprocess
 import time
@@ -11,11 +10,10 @@ from pathlib import Path
 import pandas as pd
 import pyarrow.parquet as pq
 import pytest
-from helpers import COMMAND, ROOT, assert_same_bits, invoke, rows, shell
+from helpers import COMMAND, assert_same_bits, invoke, shell
 from models import uniforms
 
 import mcverify as mc
-from mcverify.evidence.summary import tabulate
 
 KEYS = {"grid": {"m": [2, 5]}, "claims": ["naive", "conditional"], "keep": 3000}
 LONG = [
@@ -93,7 +91,7 @@ def test_cells_are_keyed_by_value():
 def test_results_are_never_mixed():
     run("run")
     before = snapshot("run")
-    with pytest.raises(mc.InputError, match=r"seed is 1, not 2.*--overwrite"):
+    with pytest.raises(mc.InputError, match=r"seed is 1, not 2.*overwrite=True"):
         run("run", seed=2)
     with pytest.raises(mc.InputError, match="experiment is selection"):
         mc.run(uniforms(), out="run")
@@ -126,22 +124,9 @@ def test_the_files_are_plain_parquet():
 def test_a_newer_format_is_refused():
     run("run")
     manifest = json.loads(Path("run/run.json").read_text())
-    Path("run/run.json").write_text(json.dumps(manifest | {"format": 2}))
+    Path("run/run.json").write_text(json.dumps(manifest | {"format": 3}))
     with pytest.raises(mc.InputError, match="newer mcverify"):
         mc.load("run")
-
-
-def test_the_first_format_opens_whole():
-    shutil.copytree(ROOT / "tests/data/format-1", "old")
-    result = mc.load("old")
-    assert result.manifest.format == 1
-    assert rows(result)["uniform_deviation"]["replicates"] == 2000
-    assert (len(result.summary), len(result.cells), len(result.replicates())) == (6, 2, 40)
-    tallied = tabulate(result.state)
-    assert tallied.summary.select(["claim", "verdict", "estimate", "quantile"]) == result.summary.select(
-        ["claim", "verdict", "estimate", "quantile"]
-    )
-    assert result.report().is_file()
 
 
 @pytest.mark.parametrize("pattern", ["state/tallies/*", "replicates/*", "summary.parquet"])

@@ -1,74 +1,55 @@
-"""Runs that older releases stored, whose kernels have since been rewritten."""
+"""Every format that a release has stored still opens, whole."""
 
-import json
 import shutil
-import sys
 from pathlib import Path
 
-import numpy as np
+import pyarrow.parquet as pq
 import pytest
-from helpers import ROOT, assert_same_bits
-from models import counts, uniforms
+from helpers import ROOT, invoke
 
 import mcverify as mc
-from mcverify.storage import compatibility
 
-STUDIES = {
-    "erm_class": {"grid": {"rules": ["threshold", "interval"]}, "parameters": {"n": 40}, "claims": ["vc"]},
-    "lasso": {"parameters": {"n": 30, "p": 40}, "claims": ["noise_event"], "outcomes": ["l2_error"]},
-}
+FORMAT_1 = ["0.1.0/erm_class", "0.1.0/lasso", "0.2.0/counts", "0.3.0/lottery", "format-1"]
 
 
-def stored(name, release="0.1.0"):
-    shutil.copytree(ROOT / "tests/data" / release / name, "run")
+def stored(name):
+    shutil.copytree(ROOT / "tests/data" / name, "run")
     return mc.load("run")
 
 
-def edit_manifest(**changes):
-    path = Path("run/run.json")
-    path.write_text(json.dumps(json.loads(path.read_bytes()) | changes))
+@pytest.mark.parametrize("name", FORMAT_1)
+def test_the_tables_are_as_stored_and_the_tallies_still_give_them(name):
+    result = stored(name)
+    for table in ("summary", "outcomes", "cells"):
+        assert getattr(result, table) == pq.read_table(f"run/{table}.parquet")
+    order = [("cell", "ascending"), ("replicate", "ascending")]
+    assert result.replicates().sort_by(order).to_pydict() == pq.read_table("run/replicates").sort_by(order).to_pydict()
+    tallied = result.state.tables()
+    assert tallied.outcomes == result.outcomes
+    columns = ["cell", "claim", "replicates", "estimate", "witness"]
+    assert tallied.summary.select(columns) == result.summary.select(columns)
+    assert result.manifest.name in invoke("show", "run").stdout
 
 
-@pytest.mark.parametrize("name", STUDIES)
-def test_an_older_run_is_replayed_and_extended(name):
-    row = stored(name).replicates().to_pylist()[-1]
-    outcomes = mc.replay("run", row["cell"], row["replicate"]).outcomes
-    assert outcomes == pytest.approx({outcome: row[outcome] for outcome in outcomes}, rel=1e-9)
-    extended, fresh = (mc.run(name, out=out, replicates=1000, keep=5, **STUDIES[name]) for out in ("run", None))
-    assert extended.summary["estimate"] == fresh.summary["estimate"]
-    np.testing.assert_allclose(extended.outcomes["mean"], fresh.outcomes["mean"], rtol=1e-9)
-    assert mc.load("run").manifest.fingerprint == fresh.manifest.fingerprint
+def test_asymptotic_rows_of_the_first_format_are_shown_as_not_guaranteed():
+    result = stored("0.3.0/lottery")
+    assert result.summary["verdict"].to_pylist()[4:] == ["holds", "violated", "undecided", "holds"]
+    assert result.shown["verdict"].to_pylist()[4:] == ["appears_to_hold", "appears_violated", "undecided", "holds"]
+    assert result.summary["quantile"][2].is_valid and not result.shown["quantile"][2].is_valid
+    assert "Not guaranteed: 2 appears_violated, 2 appears_to_hold" in invoke("show", "run").stdout
+    assert "appears_violated" in result.report().read_text()
 
 
-@pytest.mark.skipif(sys.version_info[:2] != (3, 11), reason="the stored fingerprint is of Python 3.11's bytecode")
-def test_a_users_older_run_on_mc_rng_is_extended():
-    assert stored("counts", "0.2.0").manifest.versions["mcverify"] == "0.2.0"
-    experiment, keys = mc.experiment(counts), {"grid": {"lam": [3.0, 50.0]}, "replicates": 30_000}
-    assert_same_bits(mc.run(experiment, out="run", **keys), mc.run(experiment, **keys))
+def test_a_built_in_run_of_the_first_format_reports():
+    assert "uniform_deviation" in stored("format-1").report().read_text()
 
 
-def test_an_older_run_whose_numbers_differ_is_refused():
-    cell = stored("erm_class").cells["cell"][0].as_py()
-    edit_manifest(seed=2)
-    with pytest.raises(mc.InputError, match=r"code.*has changed \(mcverify 0\.1\.0 → .*--overwrite"):
-        mc.run("erm_class", out="run", seed=2, **STUDIES["erm_class"])
-    with pytest.raises(mc.InputError, match="has changed"):
+def test_the_first_format_is_not_added_to_and_is_left_as_it_was():
+    cell = stored("0.1.0/erm_class").cells["cell"][0].as_py()
+    before = {path: path.read_bytes() for path in Path("run").rglob("*.parquet")}
+    with pytest.raises(mc.InputError, match=r"stored by mcverify 0\.1\.0.*overwrite=True"):
+        mc.run("erm_class", out="run")
+    with pytest.raises(mc.InputError, match=r"stored by mcverify 0\.1\.0"):
         mc.replay("run", cell)
-
-
-def test_changed_code_in_one_release_is_refused_whatever_its_numbers():
-    stored("erm_class")
-    edit_manifest(versions=compatibility.versions())
-    with pytest.raises(mc.InputError, match="has changed"):
-        mc.run("erm_class", out="run", **STUDIES["erm_class"])
-
-
-def test_after_another_python_only_a_built_in_experiment_resumes():
-    older = {"versions": compatibility.versions() | {"python": "3.10.4"}, "fingerprint": "other bytecode"}
-    mc.run("selection", out="run", replicates=1001)
-    edit_manifest(**older)
-    assert_same_bits(mc.run("selection", out="run", replicates=3000), mc.run("selection", replicates=3000))
-    mc.run(uniforms(), out="run", replicates=100, overwrite=True)
-    edit_manifest(**older)
-    with pytest.raises(mc.InputError, match=r"has changed \(python 3\.10\.4"):
-        mc.run(uniforms(), out="run", replicates=200)
+    assert before == {path: path.read_bytes() for path in Path("run").rglob("*.parquet")}
+    assert mc.run("erm_class", out="run", replicates=10, overwrite=True).manifest.format == 2

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import mcverify as mc
-from mcverify.study.cell_records import resolve
+from mcverify.study.cell_records import RecordMaker
 from mcverify.study.discovery import Source
 from mcverify.study.formulas import Formula, UndefinedError
 from mcverify.study.plan import make_plan
@@ -278,4 +278,5 @@ def test_any_study_is_planned_or_gets_a_clear_error(experiment, parameters, keys
     except mc.InputError as error:
         assert str(error)
     else:
-        assert all(record.claims for record in resolve(plan, {}).values()) or keys.get("claims") == []
+        records = [RecordMaker(plan).planned(setting, None) for setting in plan.settings.values()]
+        assert all(record.claims for record in records) or keys.get("claims") == []

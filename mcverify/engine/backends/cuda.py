@@ -6,7 +6,9 @@ import numpy as np
 from numba import cuda
 
 from mcverify.engine.worker import Blocks, Job, Worker
-from mcverify.evidence.tallies import Accumulator, Probe, Tally
+from mcverify.evidence.accumulator import Accumulator
+from mcverify.evidence.probes import Probe
+from mcverify.evidence.tallies import Tally
 from mcverify.kernels.cuda import events as gpu_events
 from mcverify.kernels.cuda import moments as gpu_moments
 from mcverify.kernels.cuda.launch import affordable_lanes
@@ -36,15 +38,14 @@ class GpuWorker(Worker):
         if self.current is None or self.current[0] is not simulation:
             self.current = None  # frees the last cell's arrays first
             self.current = simulation, simulation.on_gpu()
-        wanted = np.flatnonzero(simulation.cell.wanted)
         size = min(_MOST_REPLICATES, 1 << max(8, (job.stop - job.start - 1).bit_length()))
         if size > self.size_asked:
             self.columns, self.size_asked = None, size
             self.columns = cuda.device_array((job.layout.size, affordable_lanes(8 * job.layout.size, size)))
         columns = self.columns
 
-        def fetch(start: int, stop: int) -> np.ndarray:
-            return np.array([columns[int(row), start:stop].copy_to_host() for row in wanted])
+        def fetch(rows: list[int], start: int, stop: int) -> np.ndarray:
+            return np.array([columns[row, start:stop].copy_to_host() for row in rows])
 
         accumulator = GpuAccumulator(job.probes, job.layout, self.sketches)
         return Blocks(self.current[1], columns, columns.shape[1], 1 << 18, accumulator, fetch)

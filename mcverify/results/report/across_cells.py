@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from mcverify.errors import InputError, unknown
+from mcverify.evidence.kinds import check_of
 from mcverify.results.report import style
 from mcverify.results.report.view import Row, View, column
 from mcverify.util import formatting
@@ -140,7 +141,7 @@ def _limit(row: Row) -> float | None:
 def truth_and_bound(view: View, claim: str) -> list[Row]:
     """The claim's rows with the truth, its interval and the limit, under keys that no parameter can have."""
     rows = view.rows_of(claim)
-    is_mean = rows[0]["kind"] == "mean"
+    is_mean = not check_of(view.claim(rows[0])).is_rate
     names = ("estimate", "lower", "upper") if is_mean else ("quantile", "quantile_lower", "quantile_upper")
     return [
         row | {" truth": row[names[0]], " lower": row[names[1]], " upper": row[names[2]], " limit": _limit(row)}
@@ -157,7 +158,7 @@ def bound(view: View, ax: Axes, claim: str | None = None, x: str | None = None) 
     claim, x = claim or _first(view, has_bound), view.sweep(x)
     rows = truth_and_bound(view, claim)
     first, truths, limits = view.claim(rows[0]), column(rows, " truth"), column(rows, " limit")
-    measure = {"mean": "mean", "always": "extreme", "probability": "quantile"}[first.kind]
+    measure = check_of(first).measure
     if x is None:
         errors = style.error_bars(truths, column(rows, " lower"), column(rows, " upper"))
         points = ax.errorbar(truths, limits, xerr=errors, linestyle="", **style.look(0))[0]

@@ -11,6 +11,7 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
+from mcverify.evidence.kinds import check_of
 from mcverify.evidence.verdicts import VERDICTS
 from mcverify.results.report import figures, style, typesetting, wide_tables
 from mcverify.results.report.slack import steps_in
@@ -75,7 +76,7 @@ def _verdict(view: View, row: Row) -> dict[str, Any]:
         "study": view.result.manifest.name,
         "settings": view.label(row["cell"]),
         "statement": claim.statement,
-        "symbols": claim.symbols(),
+        "symbols": check_of(claim).symbols(),
         "estimate": formatting.with_error(row["estimate"], row["mcse"]),
         "interval": f"{show(row['lower'])} to {show(row['upper'])}" if row["lower"] is not None else "",
         "tightness": formatting.number(row["tightness"], 3),

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from mcverify.evidence.tallies import probes_of
+from mcverify.evidence.kinds import check_of
 from mcverify.results.report.view import Row, View
 
 
@@ -30,11 +30,11 @@ def _failure_factor(view: View, row: Row, rows: list[Row]) -> Factor | None:
     """An exact claim on the same event, unless it is violated, gives the truth without Monte Carlo error."""
     if row["kind"] != "probability" or row["estimate"] is None or not 0 < row["claimed"] < 1:
         return None
-    allowed, event = 1 - row["claimed"], probes_of(view.claim(row)).event
+    allowed, event = 1 - row["claimed"], check_of(view.claim(row)).probes()[0]
     for other in rows:
         claim = view.claim(other)
         is_trusted = claim.exact and other["verdict"] in ("matches", "undecided") and other["claimed"] < 1
-        if is_trusted and other is not row and probes_of(claim).event == event:
+        if is_trusted and other is not row and check_of(claim).probes()[0] == event:
             return Factor(*[allowed / (1 - other["claimed"])] * 3)
     lower, upper = (allowed / (1 - row[end]) if row[end] < 1 else math.inf for end in ("lower", "upper"))
     return Factor(row["failure_ratio"], lower, upper) if row["failure_ratio"] else Factor(lower, lower, math.inf, True)

@@ -33,7 +33,7 @@ class View:
         self.result = result
         self.varying, self.telling = overview.varying(result), overview.telling(result)
         self.cells: dict[str, Row] = {row["cell"]: row for row in result.cells.to_pylist()}
-        rows = result.summary.to_pylist()
+        rows = result.shown.to_pylist()
         self.claims, self._by_cell = self._grouped(rows, "claim"), self._grouped(rows, "cell")
         self._curve_of: dict[str, dict[str, str]] = {}  # each cell's label, for each choice of axis
 
@@ -84,7 +84,7 @@ class View:
         return overview.label(self.cells[cell], self.telling)
 
     def claim(self, row: Row) -> Claim:
-        return self.result.state.records[row["cell"]].claims[row["claim"]]
+        return self.result.state.records[row["cell"]].claims[row["claim"]].at(row.get("index"), None)
 
     def rows_of(self, claim: str) -> list[Row]:
         if claim not in self.claims:

@@ -21,7 +21,7 @@ def _values(view: View, cell: str, outcome: str) -> tuple[np.ndarray, np.ndarray
     if outcome not in view.outcomes:
         raise unknown("outcome", outcome, view.outcomes)
     record = view.result.state.records[cell]
-    tally = record.tally(record.series(outcome))
+    tally = record.values(record.series(outcome))
     values, counts = tally.values, tally.counts
     if 0 < tally.high - tally.low < _NARROW * abs(tally.high):
         kept = view.result.replicates(cell)[outcome].to_numpy()

@@ -2,11 +2,13 @@
 
 import io
 import itertools
+import math
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from rich import box
@@ -15,14 +17,21 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from mcverify.evidence.verdicts import VERDICTS
+from mcverify.evidence.verdicts import APPARENT, VERDICTS
 from mcverify.util import formatting, spans
 
 if TYPE_CHECKING:
     from mcverify.results.result import Result
 
 MAX_ROWS = 120
-_COLOURS = {"violated": "bold red", "undecided": "yellow", "matches": "green", "holds": "green"}
+COLOURS = {
+    "violated": "bold red",
+    "appears_violated": "red",
+    "undecided": "yellow",
+    "matches": "green",
+    "holds": "green",
+}
+_RATES = ("probability", "always")  # the kinds whose estimate is a probability
 
 
 def terminal() -> Console:
@@ -96,8 +105,8 @@ def shared_settings(result: "Result") -> str:
     return label(first, same)
 
 
-def verdict_counts(summary: pa.Table) -> str:
-    counts = Counter(summary["verdict"].to_pylist())
+def _counted(verdicts: Iterable[str]) -> str:
+    counts = Counter(verdicts)
     return ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in VERDICTS if counts[verdict])
 
 
@@ -136,7 +145,7 @@ def overview(result: "Result") -> RenderableType:
         total = sum(spans.size(record.assigned) for record in result.state.records.values())
         share = f"{sum(counts):,} of {total:,} replicates ({sum(counts) / max(total, 1):.0%})"
         parts.append(line(f"Unfinished: {share}. Run the same command to resume.", "yellow"))
-    parts += _verdicts(result, names) if len(result.summary) else _outcomes(result, names)
+    parts += _verdicts(result, names) if len(result.shown) else _outcomes(result, names)
     return Group(*parts, *_failures(result), "")
 
 
@@ -163,47 +172,116 @@ def _by_cell(rows: list[dict[str, Any]], names: list[str], header: list[str], ce
 _NUMERIC = ("claimed", "estimate (MCSE)", "mean (MCSE)", "bound", "tightness", "sd", "min", "median", "max")
 
 
+def is_alarming(row: dict[str, Any]) -> bool:
+    """Whether a claim that was expected to be true is, or appears, violated, or none of its replicates had a value."""
+    is_violated = row["verdict"] in ("violated", "appears_violated") and not row["fallacy"]
+    return is_violated or (0 < row["replicates"] == row["failed"] and row["verdict"] == "undecided")
+
+
+def _shortfall(row: dict[str, Any]) -> float:
+    """How near a row comes to breaking its claim: the larger, the worse."""
+    if row["estimate"] is None or row["claimed"] is None:
+        return -math.inf
+    if row["kind"] in _RATES:
+        return float(row["claimed"] - row["estimate"])
+    gap = abs(row["estimate"] - row["claimed"]) / (row["mcse"] or 1e-300)
+    return float(-gap if row["verdict"] in ("holds", "appears_to_hold") else gap)
+
+
+def _has_positions(table: pa.Table, key: str) -> bool:
+    return "index" in table.column_names[table.column_names.index(key) :]
+
+
+def _one_row_for_each_curve(summary: pa.Table) -> pa.Table:
+    """A claim on an array is shown at its worst position, with the count of each verdict in the note."""
+    if not _has_positions(summary, "claim"):
+        return summary
+    rows = []
+    for _, group in itertools.groupby(summary.to_pylist(), lambda row: (row["cell"], row["claim"], row.get("method"))):
+        curve = list(group)
+        worst = min(curve, key=lambda row: (VERDICTS.index(row["verdict"]), -_shortfall(row)))
+        if worst["index"] is not None:
+            counts = f"the worst of {formatting.count(len(curve), 'position')}: {_counted(r['verdict'] for r in curve)}"
+            worst["note"] = "; ".join(filter(None, (counts, worst["note"])))
+        rows.append(worst)
+    return pa.Table.from_pylist(rows, summary.schema)
+
+
+def subject(row: dict[str, Any], key: str) -> str:
+    """The name of a row's claim or outcome, with its position and its method."""
+    own = dict(itertools.dropwhile(lambda item: item[0] != key, row.items()))  # a parameter may have either name
+    position = "" if own.get("index") is None else f"[{own['index']}]"
+    method = f" ({own['method']})" if own.get("method") else ""
+    return f"{row[key]}{position}{method}"
+
+
+def guarantee(summary: pa.Table, delta: float) -> str:
+    """The count of each verdict. Only those with a finite-sample guarantee are said to share delta."""
+    verdicts = summary["verdict"].to_pylist()
+    apparent = [verdict for verdict in verdicts if verdict in APPARENT.values()]
+    others = [verdict for verdict in verdicts if verdict not in APPARENT.values()]
+    sentences = []
+    if others:
+        share = f" (delta = {delta:g})" if not apparent or set(others) & APPARENT.keys() else ""
+        sentences.append(f"{_counted(others)}, at these settings{share}.")
+    if apparent:
+        sentences.append(f"Not guaranteed: {_counted(apparent)}.")
+    return " ".join(sentences)
+
+
 def _verdicts(result: "Result", names: list[str]) -> list[RenderableType]:
-    summary = result.summary
+    summary = _one_row_for_each_curve(result.shown)
     is_cut = len(summary) > MAX_ROWS
     rows = (worst_first(summary).slice(0, MAX_ROWS // 3) if is_cut else summary).to_pylist()
     notes: dict[str, int] = {}
     cells = []
     for row in rows:
-        note = row["note"]
+        note, is_rate = row["note"], row["kind"] in _RATES
         if row["verdict"] == "violated" and not row["fallacy"] and row["witness"] is not None:
-            note = f"{note}; " * bool(note) + "witness: " + replay_command(result, row["cell"], row["witness"])
+            note = "; ".join(filter(None, (note, f"witness: {replay_command(result, row['cell'], row['witness'])}")))
         mark = f" [{notes.setdefault(note, len(notes) + 1)}]" if note else ""
         cells.append(
             [
-                row["claim"] + "*" * row["fallacy"],
-                line(row["verdict"], _COLOURS.get(row["verdict"], "dim")) + line(mark, "not bold dim"),
-                formatting.number(row["claimed"]) if row["kind"] == "mean" else formatting.level(row["claimed"]),
+                subject(row, "claim") + ("*" if row["fallacy"] else ""),
+                line(row["verdict"], COLOURS.get(row["verdict"], "dim")) + line(mark, "not bold dim"),
+                formatting.level(row["claimed"]) if is_rate else formatting.number(row["claimed"]),
                 formatting.with_error(row["estimate"], row["mcse"]),
-                "" if row["kind"] == "mean" else formatting.number(row["bound"], 5),
+                formatting.number(row["bound"], 5) if is_rate else "",
                 formatting.number(row["tightness"], 3),
             ]
         )
     header = ["claim", "verdict", "claimed", "estimate (MCSE)", "bound", "tightness"]
     remarks = [f"[{mark}] {note}" for note, mark in notes.items()]
-    remarks += ["* a known fallacy"] * any(row["fallacy"] for row in rows)
-    remarks += [f"The {len(rows)} most pressing of {len(summary):,} rows; the summary table has all."] * is_cut
-    footer = f"{verdict_counts(summary)}, at these settings (delta = {result.manifest.delta:g})."
-    return [_by_cell(rows, names, header, cells), *(line(remark, "dim") for remark in remarks), line(footer)]
+    if any(row["fallacy"] for row in rows):
+        remarks.append("* a known fallacy")
+    if is_cut:
+        remarks.append(f"The {len(rows)} most pressing of {len(result.shown):,} rows; the summary table has all.")
+    footer = line(guarantee(result.shown, result.manifest.delta))
+    return [_by_cell(rows, names, header, cells), *(line(remark, "dim") for remark in remarks), footer]
+
+
+def _ends_of_curves(outcomes: pa.Table) -> pa.Table:
+    """An array is shown at its first and last positions."""
+    if not _has_positions(outcomes, "outcome"):
+        return outcomes
+    index = outcomes["index"].fill_null(0).to_numpy()
+    return outcomes.filter((index == 0) | (np.append(index[1:], 0) == 0))
 
 
 def _outcomes(result: "Result", names: list[str]) -> list[RenderableType]:
-    rows = result.outcomes.slice(0, MAX_ROWS).to_pylist()
+    rows = _ends_of_curves(result.outcomes).slice(0, MAX_ROWS).to_pylist()
     cells = [
         [
-            r["outcome"],
+            subject(r, "outcome"),
             formatting.with_error(r["mean"], r["mcse"]),
             *(formatting.number(r[k]) for k in ("sd", "min", "q50", "max")),
         ]
         for r in rows
     ]
-    more = [line(f"The first {MAX_ROWS} of {len(result.outcomes):,} rows.", "dim")] * (len(result.outcomes) > MAX_ROWS)
-    return [_by_cell(rows, names, ["outcome", "mean (MCSE)", "sd", "min", "median", "max"], cells), *more]
+    parts = [_by_cell(rows, names, ["outcome", "mean (MCSE)", "sd", "min", "median", "max"], cells)]
+    if len(rows) < len(result.outcomes):
+        parts.append(line(f"{len(rows):,} of {len(result.outcomes):,} rows; the outcomes table has all.", "dim"))
+    return parts
 
 
 def failure_counts(result: "Result") -> dict[str, int]:

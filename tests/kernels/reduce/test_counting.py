@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mcverify.evidence.tallies import Accumulator, Event, Series
+from mcverify.evidence.accumulator import Accumulator
+from mcverify.evidence.probes import Event, Series
 from mcverify.kernels.reduce.counting import DIFFERENCE, RATIO
+from mcverify.model.layout import Layout
 from mcverify.util import spans
 
 ROWS = ["x", "bound", "premise"]
@@ -18,7 +20,7 @@ PROBES = [
 
 
 def tallied(columns, start=0, stop=None, probes=PROBES):
-    stop, accumulator = stop or columns.shape[1], Accumulator(probes, ROWS)
+    stop, accumulator = stop or columns.shape[1], Accumulator(probes, Layout(ROWS, {}))
     accumulator.add(np.ascontiguousarray(columns[:, start:stop]), stop - start, start)
     return accumulator.collect(spans.span(start, stop))
 

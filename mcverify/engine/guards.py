@@ -1,0 +1,72 @@
+"""What stops a run early, because going on could only give a misleading result or none."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+import numpy as np
+
+from mcverify.engine.jobs import JobMaker
+from mcverify.engine.worker import Worker
+from mcverify.errors import InputError, option
+from mcverify.evidence.kinds.events import EventCheck
+from mcverify.evidence.records import Record
+from mcverify.study.plan import Setting
+from mcverify.util import formatting, spans
+from mcverify.util.limits import require_memory
+
+_SKETCH_BYTES = 16 * 4096  # typical of a continuous outcome
+_TALLY_BYTES = 2000
+_FIRST_TRIES = 100
+_SECONDS_TO_TRY = 2.0
+
+
+def require_room(records: Collection[Record], is_stored: bool) -> None:
+    tallies = rows = values = 0
+    for record in records:
+        width = sum(record.lengths.get(name, 1) for name in record.ranges) * len(record.method_keys)
+        sketched = sum(record.lengths.get(name, 1) for name in record.ranges if record.series(name).has_sketch)
+        tallies += width * _TALLY_BYTES + sketched * min(16 * record.replicates, _SKETCH_BYTES)
+        rows += min(record.replicates, record.keep)
+        values += min(record.replicates, record.keep) * width
+    require_memory(tallies, f"tallying the outcomes of {formatting.count(len(records), 'cell')}")
+    if not is_stored:
+        require_memory(8 * values, f"keeping {rows:,} rows with no {option('out')} folder")
+
+
+def require_flags(record: Record) -> None:
+    """A claim with no bound takes its outcome for an event, which only one that is true or false can be."""
+    if all(claim.bound is not None for claim in record.claims.values()):
+        return
+    for name, check in record.checks:
+        if isinstance(check, EventCheck) and check.claim.bound is None and not record.values(check.series).is_flag():
+            values = record.values(check.series)
+            raise InputError(
+                f"the claim {name} has no bound, so {check.claim.outcome} must be true or false, but its values run "
+                f"from {values.low:.4g} to {values.high:.4g}: give at_most or at_least"
+            )
+
+
+def has_a_value(record: Record) -> bool:
+    return any(record.values(series).low <= record.values(series).high for series in record.outcome_series)
+
+
+def has_failed_throughout(record: Record) -> bool:
+    """Given that it has no value: whether enough of its replicates have raised an exception to suspect the code."""
+    return record.raised is not None and record.done() >= min(_FIRST_TRIES, spans.size(record.assigned))
+
+
+def require_a_success(
+    maker: JobMaker, failed: Record, others: Iterable[Record], settings: Mapping[str, Setting]
+) -> None:
+    """A cell may fail because of its parameters. If every cell does, the code is at fault."""
+    candidates = [record for record in others if record is not failed]
+    for record in candidates:
+        first = spans.span(0, _FIRST_TRIES)
+        job = maker.job(record.id, settings[record.id], tuple(record.ranges), maker.methods or (None,), first)
+        (done,) = Worker(maker.simulation, slots=1).run([job], _SECONDS_TO_TRY / len(candidates))
+        if not all(np.isnan(block.values).all() for block in done.rows):
+            return
+    assert failed.raised is not None
+    replicate, message = failed.raised
+    raise InputError(
+        f"every replicate so far has failed, so the run was stopped. Replicate {replicate} raised {message}"
+    )

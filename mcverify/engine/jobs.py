@@ -1,0 +1,119 @@
+"""Which replicates each cell is to have, and the jobs that compute those that it lacks."""
+
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from mcverify.engine.worker import Job
+from mcverify.evidence.probes import Probe
+from mcverify.evidence.records import Record
+from mcverify.model.experiment import Cell, Experiment, Simulation
+from mcverify.model.layout import Layout, Method
+from mcverify.model.parameters import canonical
+from mcverify.storage.kept_rows import Owner
+from mcverify.study.plan import Setting
+from mcverify.util import spans
+from mcverify.util.spans import Spans
+
+
+def assign(record: Record, setting: Setting, replicates: int, shard: list[int] | None) -> None:
+    """Set what the cell is to have. Asking for fewer replicates than it has takes none away."""
+    if shard is None:
+        record.replicates = max(replicates, record.reached())
+        record.assigned = spans.span(0, record.replicates)
+    elif replicates > record.replicates:
+        # The parts rotate with the streams, which evens out cells that have fewer replicates than there are shards.
+        index, count = shard
+        part, start, more = (index - 1 + int(setting.key)) % count, record.replicates, replicates - record.replicates
+        share = spans.span(start + more * part // count, start + more * (part + 1) // count)
+        record.assigned, record.replicates = spans.union(record.assigned, share), replicates
+
+
+def rows_to_keep(record: Record, method: Method | None, held: Mapping[Owner, Spans]) -> Spans:
+    """The replicates whose rows the cell should hold, and does not."""
+    wanted = spans.intersection(record.assigned, spans.span(0, record.keep))
+    return spans.difference(wanted, held.get((record.id, method), ()))
+
+
+class JobMaker:
+    """Makes the jobs of one experiment. Cells that differ only in what claims read share theirs."""
+
+    def __init__(self, experiment: Experiment, simulation: type[Simulation], seed: int) -> None:
+        self.experiment, self.simulation, self.seed = experiment, simulation, seed
+        self.methods = experiment.methods()
+        self._shapes = functools.lru_cache(maxsize=256)(self._shape)
+        self._read = functools.lru_cache(maxsize=256)(self._parameters_read)
+
+    def _shape(
+        self, lengths: tuple[tuple[str, int], ...], outcomes: tuple[str, ...], methods: tuple[Method | None, ...]
+    ) -> tuple[Layout, tuple[bool, ...]]:
+        layout = Layout(self.simulation.row_order or list(self.experiment.outcomes), dict(lengths), self.methods)
+        return layout, layout.mask(outcomes, methods)
+
+    def _parameters_read(self, outcomes: tuple[str, ...]) -> list[str]:
+        unread = {name for name, readers in self.simulation.read_only_for.items() if not set(readers) & set(outcomes)}
+        return [name for name in self.experiment.parameters.model_fields if name not in unread]
+
+    def job(
+        self, name: str, setting: Setting, outcomes: tuple[str, ...], methods: tuple[Method | None, ...], span: Spans
+    ) -> Job:
+        """A job that counts nothing yet, and returns the rows of all these replicates."""
+        lengths = self.simulation.lengths(setting.parameters)
+        layout, wanted = self._shapes(tuple(lengths.items()), outcomes, methods)
+        return Job(
+            name=f"{name} {hash(wanted)}",
+            cell=Cell(setting.parameters, setting.key, self.seed, wanted),
+            layout=layout,
+            start=span[0][0],
+            stop=span[0][1],
+            probes=(),
+            keep=span,
+            outcomes=outcomes,
+            methods=methods,
+        )
+
+    def cell(self, setting: Setting, record: Record) -> Cell:
+        return self.job(record.id, setting, tuple(record.ranges), self.methods or (None,), spans.span(0, 1)).cell
+
+    def groups(self, records: Iterable[Record], settings: Mapping[str, Setting]) -> list[list[Record]]:
+        """The cells, by the simulation that they need."""
+        found: dict[object, list[Record]] = {}
+        for record in records:
+            setting, outcomes = settings[record.id], tuple(record.ranges)
+            read = [canonical(getattr(setting.parameters, name)) for name in self._read(outcomes)]
+            found.setdefault((setting.key, outcomes, repr(read)), []).append(record)
+        return list(found.values())
+
+    def missing(self, group: Sequence[Record], setting: Setting, held: Mapping[Owner, Spans]) -> Iterator[Job]:
+        """The jobs that bring these cells' tallies and kept rows up to what is assigned.
+
+        Over the span of one job, each cell's tally of each probe is either complete or empty.
+        """
+        live = self.methods or (None,)
+        gaps: dict[Spans, dict[Probe, None]] = {}
+        rows: list[tuple[Method | None, Spans]] = []
+        for record in group:
+            if record.tallies:
+                for probe in record.probes:
+                    if probe.method in live:
+                        gaps.setdefault(spans.difference(record.assigned, record.covered(probe)), {})[probe] = None
+            else:
+                gaps.setdefault(record.assigned, {}).update({p: None for p in record.probes if p.method in live})
+            rows += [(method, rows_to_keep(record, method, held)) for method in live if method in record.method_keys]
+        keep = functools.reduce(spans.union, (found for _, found in rows))
+        edges = {edge for found in (keep, *gaps, *(r.assigned for r in group)) for gap in found for edge in gap}
+        for piece in itertools.pairwise(sorted(edges)):
+            probes = [p for gap, lacking in gaps.items() if spans.intersection(gap, (piece,)) for p in lacking]
+            needed = {probe.method for probe in probes}
+            needed.update(method for method, found in rows if spans.intersection(found, (piece,)))
+            if needed:
+                methods = tuple(method for method in live if method in needed)
+                job = self.job(group[0].id, setting, tuple(group[0].ranges), methods, (piece,))
+                yield job._replace(probes=tuple(dict.fromkeys(probes)), keep=spans.union(keep, _sampled(group)))
+
+
+def _sampled(group: Sequence[Record]) -> Spans:
+    """The replicates that a spot check may later compare."""
+    record = group[0]
+    start = record.assigned[0][0] if record.assigned else 0
+    return spans.span(start, start + record.sample_size())
