@@ -49,7 +49,9 @@ class Evaluator:
             self._spot_check()
         self._scheduler: Scheduler | None = None
         self._sharing: dict[str, list[Record]] = {}  # the cells that each job serves, by its name
-        self._can_succeed = any(map(guards.has_a_value, stored.records.values())) if stored else False
+        self._can_succeed = False  # whether a replicate is known to
+        if options.client is not None:
+            self._open_scheduler()  # a cluster that cannot run the study says so now
 
     def evaluate(self, settings: Sequence[Setting], replicates: int) -> list[Record]:
         """Bring these cells up to this many replicates. They need not be among the plan's."""
@@ -134,6 +136,7 @@ class Evaluator:
     def begin(self) -> None:
         self._recorder.begin(self.run, self.plan.tables, self._renewed)
         self._renewed = set()
+        self._can_succeed = any(guards.has_a_value(record) for record in self.run.records.values() if record.tallies)
 
     def _admit(self, settings: list[Setting]) -> None:
         """Take cells that the plan does not list."""
@@ -238,8 +241,8 @@ def open_evaluators(studies: Sequence[tuple[Plan, Path | None]], options: Option
                 cleanup.callback(recorder.close)
                 recorder.open()
                 evaluators.append(Evaluator(plan, recorder, options, progress))
+                cleanup.callback(evaluators[-1].stop)
         for evaluator in evaluators:
             evaluator.begin()
-            cleanup.callback(evaluator.stop)
         options.overwrite = False
         yield evaluators
