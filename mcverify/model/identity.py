@@ -46,12 +46,13 @@ class Identity(NamedTuple):
     revisions: dict[str, int]  # of the parts of our code that it uses
 
 
-def identify(subject: object, home: str, parts: Iterable[str] = ()) -> Identity:
+def identify(subject: object, home: str | None, parts: Iterable[str] = ()) -> Identity:
     """The identity of a function or a class, or of a list of those and of data.
 
     `home` is the module that defines it, whose package counts as the user's even if it is installed. `parts` are those
     of `kernels.revisions` that it uses without naming them, as a compiled function does the samplers.
     """
+    home = home or "__main__"  # a function made by `exec` has none
     if home.startswith("mcverify."):
         return Identity("", revisions.revisions_of(revisions.parts_behind(home)))
     walk = _Walk(home, state=set())
