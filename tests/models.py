@@ -47,3 +47,27 @@ def claiming(claim):
         return claim
 
     return experiment
+
+
+def drawing(name, draw, outcomes, **attributes):
+    """An experiment whose outcomes are `draw(u, parameters)`, for an array u of uniforms with a column for each replicate."""
+
+    class Drawn(mc.Simulation):
+        grain = 64
+
+        def fill(self, first, count, out):
+            u = np.empty((count, 8))
+            draws.fill_rows(draws.UNIFORM, self.cell.key, first, 0, 0, 8, u.reshape(-1))
+            out[:, :count] = draw(u.T, self.cell.parameters)
+
+    for attribute, value in attributes.items():
+        setattr(Drawn, attribute, value)
+    return mc.Experiment(name, Parameters, Drawn, outcomes, replicates=1000)
+
+
+def judge(draw, claim, replicates, seed=1, until_decided=False, **ranges):
+    """The summary's row for one claim about outcomes with these ranges."""
+    experiment = drawing("drawn", lambda u, _: draw(u), {name: mc.Outcome(range=ends) for name, ends in ranges.items()})
+    experiment.claim(lambda: claim)
+    result = mc.run(experiment, replicates=replicates, seed=seed, until_decided=until_decided, keep=0, threads=1)
+    return result.summary.to_pylist()[0]
