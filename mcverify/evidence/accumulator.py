@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcverify.evidence import outcome_formulas
 from mcverify.evidence.probes import Event, Probe, Series
 from mcverify.evidence.tallies import EventTally, SeriesTally, Tally
 from mcverify.kernels.reduce import counting, moments, sketch
+from mcverify.model import outcome_formulas
 from mcverify.model.layout import Layout
 from mcverify.util.spans import Spans
 

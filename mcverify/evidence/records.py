@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic_core import to_json
 
-from mcverify.evidence import outcome_formulas
 from mcverify.evidence.kinds import Check, check_of
 from mcverify.evidence.probes import Event, Probe, Series
 from mcverify.evidence.tallies import NO_EVENTS, NO_SERIES, EventTally, SeriesTally, Tally, merged
 from mcverify.kernels.reduce.counting import ROUNDING
+from mcverify.model import outcome_formulas
 from mcverify.model.claims import Claim
 from mcverify.model.experiment import Raised, Range
 from mcverify.model.layout import Method

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, model_validator
 
 from mcverify.errors import InputError, unknown
 from mcverify.model import claims
-from mcverify.study.formulas import Formula, UndefinedError
+from mcverify.model.formulas import Formula, UndefinedError
 
 _SIDES = ("at_most", "at_least", "equals")
 _POSITION = "index"  # in a bound on an array

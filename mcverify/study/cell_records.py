@@ -9,13 +9,13 @@ from typing import Any
 import numpy as np
 
 from mcverify.errors import InputError, brief, describe_exception, unknown
-from mcverify.evidence.outcome_formulas import outcomes_in
 from mcverify.evidence.records import Record
 from mcverify.inputs.tables import Table
 from mcverify.model.claims import Claim
 from mcverify.model.experiment import Experiment, Rule
+from mcverify.model.formulas import Formula, UndefinedError
+from mcverify.model.outcome_formulas import outcomes_in
 from mcverify.model.parameters import Parameters, canonical, column_value, plain, validated
-from mcverify.study.formulas import Formula, UndefinedError
 from mcverify.study.plan import Plan, Setting, describe, refuse_reserved_names
 from mcverify.util.limits import MAX_REPLICATES
 

@@ -15,6 +15,7 @@ from mcverify.errors import InputError, brief, unknown
 from mcverify.evidence.summary import FIXED_COLUMNS
 from mcverify.inputs.tables import Table
 from mcverify.model.experiment import Experiment
+from mcverify.model.formulas import Formula, UndefinedError
 from mcverify.model.identity import Identity
 from mcverify.model.parameters import (
     NoDraws,
@@ -28,7 +29,6 @@ from mcverify.model.parameters import (
 )
 from mcverify.study.bounds import FormulaClaim
 from mcverify.study.discovery import Source, find_experiment
-from mcverify.study.formulas import Formula, UndefinedError
 from mcverify.study.schema import Study
 from mcverify.util.limits import require_memory
 

@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import mcverify as mc
+from mcverify.model.formulas import Formula, UndefinedError
 from mcverify.study.cell_records import RecordMaker
 from mcverify.study.discovery import Source
-from mcverify.study.formulas import Formula, UndefinedError
 from mcverify.study.plan import make_plan
 
 ERM = 'experiment = "erm_finite"\n'

@@ -5,13 +5,13 @@ import math
 from mcverify.evidence.intervals import Interval
 from mcverify.evidence.kinds.base import Check, Evidence, tightness_of
 from mcverify.evidence.mean_limits import Limits, contradicts_sd, mean_limits
-from mcverify.evidence.outcome_formulas import EVERYTHING, quotient_of
 from mcverify.evidence.probes import Probe, Series
 from mcverify.evidence.tallies import SeriesTally
 from mcverify.evidence.verdicts import ASYMPTOTIC, FINITE_SAMPLE, Assertion, Judgement
 from mcverify.kernels.reduce.counting import DIFFERENCE
 from mcverify.model.claims import Claim
 from mcverify.model.experiment import Range
+from mcverify.model.outcome_formulas import EVERYTHING, quotient_of
 
 MEAN_TOLERANCE = 0.01  # of the claimed value or, if that is 0, of one replicate's SD
 

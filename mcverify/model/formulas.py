@@ -10,7 +10,7 @@ from typing import Any
 from simpleeval import SimpleEval
 
 from mcverify.errors import InputError, brief, unknown
-from mcverify.evidence.outcome_formulas import COMBINING, ELEMENTWISE
+from mcverify.model.outcome_formulas import COMBINING, ELEMENTWISE
 from mcverify.util.limits import MAX_FORMULA_LENGTH
 
 CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf}
