@@ -68,6 +68,10 @@ class _Routing(ast.NodeTransformer):
             stub = catalogue.method_replacement(node.func.attr)
         return self._call(stub, [node.func.value, *node.args], node.keywords) if stub else node
 
+    def visit_Attribute(self, node):
+        stub = self._stub_for(node)
+        return self._call(stub, []).func if stub else self.generic_visit(node)
+
     def visit_BinOp(self, node):
         self.generic_visit(node)
         is_product = isinstance(node.op, ast.MatMult)
@@ -103,8 +107,12 @@ def names_in(expression):
 
 def assert_same(found, wanted, tolerance):
     if isinstance(wanted, tuple | list):
-        for part, wanted_part in zip(found, wanted, strict=True):
-            assert_same(part, wanted_part, tolerance)
+        for position, parts in enumerate(zip(found, wanted, strict=True)):
+            try:
+                assert_same(*parts, tolerance)
+            except AssertionError as error:
+                error.add_note(f"in item {position}")
+                raise
         return
     found, wanted = np.asarray(found), np.asarray(wanted)
     assert (found.shape, found.dtype.kind) == (wanted.shape, wanted.dtype.kind)

@@ -1,14 +1,21 @@
 """Finds the stub that compiled code should call in place of a NumPy or SciPy object."""
 
 import functools
+import importlib
+import pkgutil
 import sys
 from typing import Any
 
+from mcverify.kernels.library import functions, linear, statistics
 from mcverify.kernels.library.emitting.stubs import STUBS, Stub
 from mcverify.kernels.library.functions import ordering, python_builtins, quantiles, reductions, ufuncs  # noqa: F401 - each adds its stubs to the table
 
-_MODULES = ("builtins", "operator", "numpy", "scipy.linalg", "scipy.special", "scipy.stats")
+_MODULES = ("builtins", "operator", "numpy", "scipy.linalg", "scipy.signal", "scipy.special", "scipy.stats")
 _OPERATORS = {"@": "operator.matmul"}
+
+for _package in (functions, linear, statistics):
+    for _module in pkgutil.iter_modules(_package.__path__, f"{_package.__name__}."):
+        importlib.import_module(_module.name)  # which adds its stubs to the table
 
 
 @functools.cache

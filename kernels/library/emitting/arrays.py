@@ -91,6 +91,16 @@ class Array(Value):
     def T(self) -> "Array":
         return self.transposed(range(self.ndim)[::-1])
 
+    def along(self, axis: int, start: Operand, count: Operand, step: Operand = 1) -> "Array":
+        """A slice of one axis."""
+        shape, steps = list(self.shape), list(self.steps)
+        offset, shape[axis], steps[axis] = start * steps[axis], count, step * steps[axis]
+        stays_contiguous = self.is_contiguous and axis == 0 and isinstance(step, int) and step == 1
+        return self.view(shape, None if stays_contiguous else steps, offset)
+
+    def read_only(self) -> "Array":
+        return Array(self.type.copy(readonly=True), self.llvm)
+
     def _offset(self, index: Shape) -> Operand:
         return sum(position * step for position, step in zip(index, self.steps, strict=False))
 
@@ -158,8 +168,7 @@ def full(shape: Shape, item: Operand, dtype: NumbaType = types.float64) -> Array
 def workspace(count: Operand, dtype: NumbaType = types.float64) -> Pointer:
     """Room for `count` items of 8 bytes, from the start of a cache line."""
     data = empty([count + 8], dtype).data
-    address = Value(types.intp, site().builder.ptrtoint(data.llvm, cgutils.intp_t))
-    return data + ((-address & 63) >> 3)
+    return data + ((-data.address & 63) >> 3)
 
 
 def as_wholes(data: Pointer) -> Pointer:
@@ -285,6 +294,8 @@ def as_array(operand: Operand) -> Operand:
         return _stacked(len(items), items[0], common_type(*items), enumerate(items))
     value = as_value(operand)
     kind = value.type
+    if not kind.is_precise():
+        raise NotCovered("nothing shows what this empty list will hold")
     if isinstance(kind, types.BaseTuple | types.LiteralList) and kind.types:
         return as_array(as_operand(value))
     if isinstance(kind, types.RangeType):

@@ -27,6 +27,7 @@ Version = Callable[..., Operand]
 Function = TypeVar("Function", bound=Version)
 
 STUBS: dict[str, "Stub"] = {}  # by the original's dotted name; ".sum" is the method of arrays
+_RECEIVERS = (types.Array, types.Number, types.Boolean, types.NamedTuple)  # the last holds a frozen law
 _WRITERS = (".sort", ".fill", "numpy.fill_diagonal")  # these change their first argument
 
 
@@ -66,7 +67,7 @@ class Stub:
         return StubType(self)
 
     def ours(self, positional: Sequence[Value], keywords: dict[str, Value], read: Items = None) -> Operand:
-        if self.name.startswith(".") and not isinstance(positional[0].type, types.Array | types.Number | types.Boolean):
+        if self.name.startswith(".") and not isinstance(positional[0].type, _RECEIVERS):
             raise NotCovered(f"it is called on {positional[0].type}")
         operands = list(map(as_operand, positional))
         named = {name: as_operand(value) for name, value in keywords.items()}

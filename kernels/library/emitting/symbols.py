@@ -32,10 +32,12 @@ from mcverify.kernels.library.emitting.values import (
 
 PREFIX = "mcverify.library."
 _SPECIAL, _LAPACK = "scipy.special.cython_special", "scipy.linalg.cython_lapack"
+_PURE = ("readnone", "nounwind", "willreturn")  # LLVM may move such a call out of a loop, or drop one that is not used
 
 # The types of a native loop's parameters.
 Whole = Annotated[Operand, types.intp]
 Real = Annotated[Operand, types.float64]
+Truth = Annotated[Operand, types.boolean]
 Wholes = Annotated[Pointer, types.CPointer(types.int64)]
 Reals = Annotated[Pointer, types.CPointer(types.float64)]
 
@@ -64,24 +66,26 @@ def _declared(module: str, name: str, prototype: ir.FunctionType) -> ir.Function
     return cgutils.get_or_insert_function(site().builder.module, prototype, symbol)
 
 
-def _entry(arguments: tuple[Any, ...]) -> None:
-    body(arguments)  # type: ignore[name-defined]  # noqa: F821 - each native loop's copy has its own
+def _entry(arguments: tuple[Any, ...]) -> Any:
+    return body(arguments)  # type: ignore[name-defined]  # noqa: F821 - each native loop's copy has its own
 
 
 class Native:
-    """Decorates a loop that is compiled once, at its first use. It writes its results through pointers."""
+    """Decorates a loop that is compiled once, at its first use. It cannot allocate, so it is given pointers."""
 
-    def __init__(self, function: Callable[..., None]) -> None:
-        self._function = function
-        self._kinds = [item.annotation.__metadata__[0] for item in inspect.signature(function).parameters.values()]
+    def __init__(self, function: Callable[..., Operand]) -> None:
+        self._function, signature = function, inspect.signature(function)
+        self._kinds = [item.annotation.__metadata__[0] for item in signature.parameters.values()]
+        self._returned = signature.return_annotation.__metadata__[0] if signature.return_annotation else types.none
 
     def address(self) -> int:
         function, kinds = self._function, self._kinds
 
         def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return emit(context, builder, function, kinds, cgutils.unpack_tuple(builder, arguments[0])).llvm
+            result = emit(context, builder, function, kinds, cgutils.unpack_tuple(builder, arguments[0]))
+            return context.cast(builder, result.llvm, result.type, self._returned)
 
-        body = intrinsic(lambda typing_context, arguments: (types.none(arguments), generate))
+        body = intrinsic(lambda typing_context, arguments: (self._returned(arguments), generate))
         # The copy bears the loop's name and file, by which the cache knows it.
         name = function.__name__
         code = _entry.__code__.replace(co_filename=function.__code__.co_filename, co_name=name, co_qualname=name)
@@ -91,14 +95,15 @@ class Native:
         self._compiled = entry.overloads[signature]  # keeps the machine code alive
         return int(self._compiled.library.get_pointer_to_function(self._compiled.fndesc.llvm_func_name))
 
-    def __call__(self, *operands: Operand) -> None:
+    def __call__(self, *operands: Operand) -> Operand:
         convention, builder = site().context.call_conv, site().builder
         arguments = as_value(tuple(cast(*pair) for pair in zip(operands, self._kinds, strict=True)))
-        prototype = convention.get_function_type(types.none, [arguments.type])
+        prototype = convention.get_function_type(self._returned, [arguments.type])
         callee = _declared(self._function.__module__, self._function.__name__, prototype)
-        status, _ = convention.call_function(builder, callee, types.none, [arguments.type], [arguments.llvm])
+        status, result = convention.call_function(builder, callee, self._returned, [arguments.type], [arguments.llvm])
         with leaving_if(status.is_error):
             convention.return_status_propagate(builder, status)
+        return Value(self._returned, result)
 
 
 def special(name: str, *operands: Operand) -> Operand:
@@ -111,10 +116,21 @@ def special(name: str, *operands: Operand) -> Operand:
         raise NotImplementedError(f"scipy.special.{name} does not take {len(operands)} real numbers")
     prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()] * len(operands) + [cgutils.int32_t])
     function = _declared(_SPECIAL, matching[0], prototype)
-    # LLVM may then move a call out of a loop, or drop one whose value is not used.
-    set.update(function.attributes, ("readnone", "nounwind", "willreturn"))
+    set.update(function.attributes, _PURE)
     arguments = [cast(operand, types.float64).llvm for operand in operands]
     return Value(types.float64, site().builder.call(function, [*arguments, cgutils.int32_t(0)]))
+
+
+def pure_function(name: str, formula: Callable[[Operand], Operand], argument: Operand) -> Operand:
+    """A function of one double, written once in each module. Its calls can be merged, and moved out of loops."""
+    prototype = ir.FunctionType(ir.DoubleType(), [ir.DoubleType()])
+    function = cgutils.get_or_insert_function(site().builder.module, prototype, PREFIX + name)
+    if function.is_declaration:
+        function.linkage = "internal"
+        set.update(function.attributes, (*_PURE, "noinline"))
+        builder = ir.IRBuilder(function.append_basic_block())
+        builder.ret(emit(site().context, builder, formula, [types.float64], function.args).llvm)
+    return Value(types.float64, site().builder.call(function, [cast(argument, types.float64).llvm]))
 
 
 def lapack(name: str, *operands: Operand) -> Operand:

@@ -8,7 +8,7 @@ and `when`, `each` and `select` write the branches and loops that do run.
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -23,6 +23,20 @@ NumbaType = Any
 
 class NotCovered(Exception):
     """Our version does not take these types or options. Numba's own may."""
+
+
+def refuse(**options: Operand) -> None:
+    """For options that hold a place among the positional arguments, and that we do not have."""
+    for name, option in options.items():
+        if option is not None and option is not False:
+            raise NotCovered(f"it does not take `{name}`")
+
+
+def chosen(option: Operand, name: str, choices: Collection[str]) -> str:
+    """An option that must be one of these strings, written in the call."""
+    if not isinstance(option, str) or option not in choices:
+        raise NotCovered(f"`{name}` must be written as one of {', '.join(map(repr, choices))}")
+    return option
 
 
 @dataclass
@@ -106,6 +120,14 @@ class Pointer(Value):
     def __add__(self, offset: Operand) -> "Pointer":
         return Pointer(self.type, site().builder.gep(self.llvm, [cast(offset, types.intp).llvm], inbounds=True))
 
+    @property
+    def address(self) -> Operand:
+        return Value(types.intp, site().builder.ptrtoint(self.llvm, cgutils.intp_t))
+
+    def copy_from(self, source: "Pointer", count: Operand) -> None:
+        item_size = site().context.get_abi_sizeof(site().context.get_data_type(self.type.dtype))
+        cgutils.raw_memcpy(site().builder, self.llvm, source.llvm, cast(count, types.intp).llvm, item_size)
+
     def __getitem__(self, index: Operand) -> Operand:
         return Value(self.type.dtype, site().context.unpack_value(site().builder, self.type.dtype, (self + index).llvm))
 
@@ -148,7 +170,8 @@ def as_operand(value: Value) -> Operand:
     kind = value.type
     if isinstance(kind, types.BaseTuple | types.LiteralList):
         parts = cgutils.unpack_tuple(site().builder, value.llvm, len(kind.types))
-        return tuple(as_operand(typed(*pair)) for pair in zip(kind.types, parts, strict=True))
+        items = [as_operand(typed(*pair)) for pair in zip(kind.types, parts, strict=True)]
+        return kind.instance_class(*items) if isinstance(kind, types.BaseNamedTuple) else tuple(items)
     if isinstance(kind, types.IntegerLiteral | types.BooleanLiteral | types.StringLiteral):
         return kind.literal_value
     if isinstance(kind, types.Omitted):
@@ -260,6 +283,16 @@ def when(condition: Operand) -> Iterator[None]:
         yield
 
 
+def either(condition: Operand, if_true: Callable[[], Operand], if_false: Callable[[], Operand]) -> Operand:
+    """One of two doubles. Only that one is computed."""
+    result = Variable(0.0)
+    with when(condition):
+        result.value = if_true()
+    with when(~cast(condition, types.boolean)):
+        result.value = if_false()
+    return result.value
+
+
 def as_long_as(condition: Callable[[], Operand]) -> Iterator[None]:
     """A while loop. Python runs its body once, to write it."""
     builder = site().builder
@@ -307,6 +340,18 @@ def instruction(name: str, *operands: Operand) -> Operand:
 
 def sqrt(value: Operand) -> Operand:
     return instruction("sqrt", value)
+
+
+def floor(value: Operand) -> Operand:
+    return instruction("floor", value)
+
+
+def ceil(value: Operand) -> Operand:
+    return instruction("ceil", value)
+
+
+def real(value: Operand) -> Operand:
+    return cast(value, types.float64)
 
 
 def reinterpreted(value: Value, kind: NumbaType) -> Operand:

@@ -1,1 +1,1 @@
-"""Our version of each NumPy and SciPy function: it checks and shapes its arguments, and calls the native loops."""
+"""Our versions of the functions of arrays: each checks and shapes its arguments, and calls the native loops."""

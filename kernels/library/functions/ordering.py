@@ -11,6 +11,7 @@ from mcverify.kernels.library.emitting.arrays import (
     as_wholes,
     checked_index,
     contiguous,
+    each_index,
     elementwise,
     empty,
     flattened,
@@ -23,6 +24,7 @@ from mcverify.kernels.library.emitting.values import (
     Operand,
     Variable,
     as_long_as,
+    chosen,
     each,
     larger,
     require,
@@ -31,14 +33,7 @@ from mcverify.kernels.library.emitting.values import (
     when,
 )
 from mcverify.kernels.library.functions.reductions import is_real
-from mcverify.kernels.library.native import sorting
-
-
-def chosen(option: Operand, name: str, choices: tuple[str, ...]) -> str:
-    """An option that must be one of these strings, written in the call."""
-    if not isinstance(option, str) or option not in choices:
-        raise NotCovered(f"`{name}` must be written as one of {', '.join(map(repr, choices))}")
-    return option
+from mcverify.kernels.library.native import selection, sorting
 
 
 def _widened(rows: Array) -> Array:
@@ -48,10 +43,14 @@ def _widened(rows: Array) -> Array:
 
 
 def sorted_rows(rows: Array) -> Array:
-    wide = _widened(rows)
-    out, work = empty(wide.shape, wide.dtype), workspace(sorting.padded_length(wide.shape[1]), types.int64)
-    sorting.sort_rows(as_wholes(wide.data), *wide.shape, is_real(wide), as_wholes(out.data), work)
-    return contiguous(out, rows.dtype)
+    out = empty(rows.shape, rows.dtype)
+    if is_real(rows):
+        sorting.sort_rows(rows.data, *rows.shape, out.data, workspace(sorting.padded_length(rows.shape[1])))
+        return out
+    orders = ordered_rows(rows)
+    for row, index in each_index(rows.shape):
+        out[row, index] = rows[row, orders[row, index]]
+    return out
 
 
 def ordered_rows(rows: Array) -> Array:
@@ -80,23 +79,27 @@ def argsort(a: Operand, axis: Operand = -1, kind: Operand = None, *, stable: Ope
     return lanes.from_rows(ordered_rows(lanes.rows()))
 
 
-def _partitioned(a: Operand, kth: Operand, axis: Operand) -> Lanes:
-    """A sorted array is partitioned at every place, and sorting is as quick as selection at the sizes met here."""
-    lanes, places = Lanes(a, axis), flattened(kth)
-    for index in each(places.size):
-        checked_index(places[index], lanes.length)
-    return lanes
+def _places(kth: Operand, length: Operand) -> Array:
+    places: Array = elementwise(lambda place: checked_index(place, length), flattened(kth))
+    return places
 
 
 @replaces("numpy.partition")
 def partition(a: Operand, kth: Operand, axis: Operand = -1) -> Array:
-    lanes = _partitioned(a, kth, axis)
-    return lanes.from_rows(sorted_rows(lanes.rows()))
+    lanes = Lanes(a, axis)
+    rows, places = lanes.rows(), _places(kth, lanes.length)
+    if as_array(kth).ndim or not is_real(rows):
+        return lanes.from_rows(sorted_rows(rows))  # which is partitioned at every place
+    out, work = empty(rows.shape), workspace(selection.room(lanes.length))
+    for row in each(lanes.count):
+        selection.partition(rows[row].data, lanes.length, places[0], out[row].data, work)
+    return lanes.from_rows(out)
 
 
 @replaces("numpy.argpartition", ".argpartition")
 def argpartition(a: Operand, kth: Operand, axis: Operand = -1) -> Array:
-    lanes = _partitioned(a, kth, axis)
+    lanes = Lanes(a, axis)
+    _places(kth, lanes.length)
     return lanes.from_rows(ordered_rows(lanes.rows()))
 
 

@@ -28,6 +28,7 @@ from mcverify.kernels.library.emitting.values import (
     cast,
     each,
     larger,
+    refuse,
     require,
     select,
     smaller,
@@ -38,13 +39,6 @@ from mcverify.kernels.library.native import sums
 
 Combine = Callable[[Operand, Operand], Operand]
 _EMPTY = "zero-size array to a reduction that has no identity"
-
-
-def refuse(**options: Operand) -> None:
-    """For options that hold a place among the positional arguments, and that we do not have."""
-    for name, option in options.items():
-        if option is not None and option is not False:
-            raise NotCovered(f"it does not take `{name}`")
 
 
 def is_real(array: Operand) -> bool:

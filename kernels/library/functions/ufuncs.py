@@ -1,6 +1,8 @@
 """The methods of ufuncs, and other functions that work item by item."""
 
 import functools
+import math
+import sys
 
 import numpy as np
 from numba import types
@@ -82,11 +84,6 @@ def clip(
     return elementwise(lambda item, floor, ceiling: minimum(maximum(item, floor), ceiling), a, low, high)
 
 
-@replaces("numpy.where")
-def where(condition: Operand, x: Operand, y: Operand, /) -> Operand:
-    return elementwise(select, condition, x, y)
-
-
 @replaces(".astype")
 def astype(a: Operand, dtype: Operand) -> Operand:
     return copied(a, dtype_named(dtype))
@@ -106,3 +103,17 @@ def rounded(a: Operand, decimals: Operand = 0) -> Operand:
         decimals,
         scale,
     )
+
+
+@replaces("numpy.nan_to_num")
+def nan_to_num(x: Operand, *, nan: Operand = 0.0, posinf: Operand = None, neginf: Operand = None) -> Operand:
+    def finite(item: Operand) -> Operand:
+        end = select(
+            item > 0,
+            sys.float_info.max if posinf is None else posinf,
+            -sys.float_info.max if neginf is None else neginf,
+        )
+        return select(item != item, nan, select(abs(item) == math.inf, end, item))
+
+    values = as_array(x)
+    return elementwise(finite, values) if values.dtype == types.float64 else copied(values)

@@ -4,7 +4,7 @@ import operator
 
 from numba import types
 
-from mcverify.kernels.library.emitting.symbols import Native, Reals, Whole
+from mcverify.kernels.library.emitting.symbols import Native, Real, Reals, Whole
 from mcverify.kernels.library.emitting.values import (
     Operand,
     Pointer,
@@ -26,11 +26,11 @@ _SIDE_BY_SIDE = 4
 
 
 @Native
-def dot(first: Reals, second: Reals, length: Whole, out: Reals) -> None:
+def dot(first: Reals, second: Reals, length: Whole) -> Real:
     def term(position: Operand, count: Operand) -> Operand:
         return load(first + position, count) * load(second + position, count)
 
-    out[0] = fold_along(length, term, operator.add, 0.0).first
+    return fold_along(length, term, operator.add, 0.0).first
 
 
 @Native
@@ -93,10 +93,11 @@ def multiply(
     rows: Whole,
     length: Whole,
     columns: Whole,
-    is_symmetric: Whole,
     out: Reals,
 ) -> None:
     """out = left @ right. Each entry is one chain of fused multiply-adds, in the order of the shared index."""
+    are_mirrored = (left_row_step == right_column_step) & (left_column_step == right_row_step)
+    is_symmetric = (left.address == right.address) & are_mirrored & (rows == columns)
     heights = _tile_heights()
     widest = max(heights) * WIDTH
     panel = stack_slots(types.float64, _DEPTH * widest)

@@ -1,13 +1,15 @@
 """Sorting by Batcher's bitonic network, eight comparisons at a time and with no branch that depends on the data.
 
-Doubles are sorted as integers that have the same order, with NaN last. In this form of the network every comparison
-puts the smaller value first, so those that would reach past the end can be left out.
+In this form of the network every comparison puts the smaller value first, so those that would reach past the end can
+be left out. It compares doubles, whose minima and maxima are single instructions on every processor.
 """
+
+import math
 
 from numba import types
 from numba.core import cgutils
 
-from mcverify.kernels.library.emitting.symbols import Native, Whole, Wholes
+from mcverify.kernels.library.emitting.symbols import Native, Reals, Whole, Wholes
 from mcverify.kernels.library.emitting.values import (
     Operand,
     Pointer,
@@ -17,16 +19,28 @@ from mcverify.kernels.library.emitting.values import (
     as_value,
     each,
     larger,
+    reinterpreted,
     select,
     site,
     smaller,
     when,
 )
-from mcverify.kernels.library.native.vectors import WIDTH, Vector, greatest, least, load, positions, repeated, store
+from mcverify.kernels.library.native.vectors import (
+    WIDTH,
+    Register,
+    Vector,
+    greatest,
+    least,
+    load,
+    positions,
+    repeated,
+    store,
+)
 
 _BLOCK = 64  # values that are sorted without leaving the registers
 _LAST = 2**63 - 1
 _INFINITY = 0x7FF << 52
+_NORMAL = 1 << 61  # with this bit set, smaller integers are the bits of ordinary doubles, in the same order
 
 
 def padded_length(length: Operand) -> Operand:
@@ -44,7 +58,7 @@ def _compare(vectors: list[Vector], bits: int) -> None:
             vectors[number] = least(vector, other).shuffled(order, greatest(vector, other))
         elif partner > number:
             other = vectors[partner].swapped(within)
-            vectors[number], vectors[partner] = least(vector, other), greatest(vector, other).swapped(within)
+            vectors[number], vectors[partner] = least(vector, other), greatest(other, vector).swapped(within)
 
 
 def _halvings(size: int) -> list[int]:
@@ -71,8 +85,8 @@ def _compare_in_memory(low: Pointer, high: Pointer, within: int) -> None:
 
 
 @Native
-def sort_keys(keys: Wholes, size: Whole) -> None:
-    """The size is a padded length."""
+def sort_keys(keys: Reals, size: Whole) -> None:
+    """The size is a padded length, and no key is NaN."""
     for small in (16, 32):
         with when(size == small):
             _run_stages(keys, small, _sorting_stages(small))
@@ -95,29 +109,34 @@ def sort_keys(keys: Wholes, size: Whole) -> None:
         run.value = 2 * run.value
 
 
-def _reflected(bits: Vector, is_real: Operand) -> Vector:
-    """Negative doubles, as integers, run backwards. This turns them round, and is its own inverse."""
-    return bits ^ ((bits >> 63) & (is_real * _LAST))
+@Native
+def sort_rows(values: Reals, rows: Whole, length: Whole, out: Reals, work: Reals) -> None:
+    """NaN goes last. The workspace holds a padded length, and `out` may be the values or the workspace."""
+    for row in each(rows):
+        missing = Register(0)
+        for start in each(0, padded_length(length), WIDTH):
+            items = load(values + (row * length + start), length - start, math.inf)
+            missing.value += items.is_nan().counted()
+            store(work + start, least(items, repeated(math.inf)))
+        sort_keys(work, padded_length(length))
+        for index in each(length - missing.value.folded().first, length):
+            work[index] = math.nan
+        for start in each(0, length, WIDTH):
+            store(out + (row * length + start), load(work + start), length - start)
 
 
-def _write_keys(row: Pointer, length: Operand, is_real: Operand, keys: Pointer, merges_zeros: bool) -> None:
+def _write_keys(row: Pointer, length: Operand, is_real: Operand, keys: Pointer) -> None:
+    """Integers in the order of the values, with one for both zeros and the last for NaN."""
     for start in each(0, padded_length(length), WIDTH):
         bits = load(row + start, length - start, _LAST)
         magnitude = bits & (is_real * _LAST)
         bits = (magnitude > _INFINITY).choose(repeated(_LAST), bits)
-        if merges_zeros:
-            bits = (magnitude < is_real).choose(repeated(0), bits)
-        store(keys + start, _reflected(bits, is_real))
+        bits = (magnitude < is_real).choose(repeated(0), bits)
+        store(keys + start, bits ^ ((bits >> 63) & (is_real * _LAST)))  # the bits of negative doubles run backwards
 
 
-@Native
-def sort_rows(values: Wholes, rows: Whole, length: Whole, is_real: Whole, out: Wholes, work: Wholes) -> None:
-    """The values are integers, or the bits of doubles. The workspace holds a padded length."""
-    for row in each(rows):
-        _write_keys(values + row * length, length, is_real, work, merges_zeros=False)
-        sort_keys(work, padded_length(length))
-        for start in each(0, length, WIDTH):
-            store(out + (row * length + start), _reflected(load(work + start), is_real), length - start)
+def _sort_bits(keys: Pointer, size: Operand) -> None:
+    sort_keys(reinterpreted(keys, types.CPointer(types.float64)), size)
 
 
 def _bit_length(number: Value) -> Operand:
@@ -135,16 +154,16 @@ def order_rows(values: Wholes, rows: Whole, length: Whole, is_real: Whole, out: 
     index_mask = (as_value(1) << index_bits) - 1
     for row in each(rows):
         order = out + row * length
-        _write_keys(values + row * length, length, is_real, keys, merges_zeros=True)
+        _write_keys(values + row * length, length, is_real, keys)
         low, high = Variable(keys[0]), Variable(keys[0])
         for index in each(length):
             low.value, high.value = smaller(low.value, keys[index]), larger(high.value, keys[index])
-        dropped = larger(_bit_length((high.value >> 1) - (low.value >> 1)) + index_bits - 60, 0)
+        dropped = larger(_bit_length((high.value >> 1) - (low.value >> 1)) + index_bits - 59, 0)
         for start in each(0, size, WIDTH):
             indices = positions() + start
             leading = (load(keys + start) >> dropped) - (low.value >> dropped)
-            store(packed + start, (indices < length).choose((leading << index_bits) | indices, _LAST))
-        sort_keys(packed, size)
+            store(packed + start, (indices < length).choose((leading << index_bits) | indices | _NORMAL, _INFINITY))
+        _sort_bits(packed, size)
         ties = Variable(0)
         for index in each(length):
             order[index] = packed[index] & index_mask
@@ -156,11 +175,11 @@ def order_rows(values: Wholes, rows: Whole, length: Whole, is_real: Whole, out: 
                 tied, count = order + first.value, stop - first.value
                 with when(count > 1):
                     for start in each(0, padded_length(count), WIDTH):
-                        store(spare + start, repeated(_LAST))
+                        store(spare + start, repeated(_INFINITY))
                     for index in each(count):
                         rest = keys[tied[index]] & ((as_value(1) << dropped) - 1)
-                        spare[index] = (rest << index_bits) | tied[index]
-                    sort_keys(spare, padded_length(count))
+                        spare[index] = (rest << index_bits) | tied[index] | _NORMAL
+                    _sort_bits(spare, padded_length(count))
                     for index in each(count):
                         tied[index] = spare[index] & index_mask
                 first.value = stop

@@ -11,7 +11,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mcverify.kernels.library.emitting.values import Operand, Pointer, Value, as_value, cast, site
+from mcverify.kernels.library.emitting.values import Operand, Pointer, Value, as_value, cast, site, when
 
 WIDTH = 8
 _REALS, _WHOLES = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)
@@ -39,23 +39,39 @@ def _intrinsic(name: str, returned: ir.Type, *arguments: Any) -> Any:
 
 
 class Vector:
-    """Eight doubles, integers or, from a comparison, truths."""
+    """Doubles, integers or, from a comparison, truths. There are eight, or one where a formula is given a number."""
 
     def __init__(self, llvm: Any) -> None:
-        self.llvm, self.is_real = llvm, llvm.type == _REALS
+        self.llvm, self.width, self.is_real = llvm, llvm.type.count, llvm.type.element == ir.DoubleType()
 
     __add__, __sub__, __mul__ = _arithmetic("fadd", "add"), _arithmetic("fsub", "sub"), _arithmetic("fmul", "mul")
     __truediv__, __rshift__, __lshift__ = _arithmetic("fdiv", ""), _arithmetic("", "ashr"), _arithmetic("", "shl")
     __and__, __or__, __xor__ = _arithmetic("", "and_"), _arithmetic("", "or_"), _arithmetic("", "xor")
     __lt__, __gt__, equals = _comparison("<"), _comparison(">"), _comparison("==")
+    __le__, __ge__ = _comparison("<="), _comparison(">=")
+
+    def __invert__(self) -> "Vector":
+        return Vector(site().builder.not_(self.llvm))
 
     def __abs__(self) -> "Vector":
-        return Vector(_intrinsic("llvm.fabs.v8f64", _REALS, self.llvm))
+        return Vector(_intrinsic(f"llvm.fabs.v{self.width}f64", self.llvm.type, self.llvm))
+
+    def __neg__(self) -> "Vector":
+        return Vector(site().builder.fneg(self.llvm))
 
     def like(self, other: Operand) -> "Vector":
         if isinstance(other, Vector):
             return other
-        return repeated(cast(other, types.float64 if self.is_real else types.int64))
+        return repeated(cast(other, types.float64 if self.is_real else types.int64), self.width)
+
+    def all(self) -> Operand:
+        """Of truths."""
+        bits = site().builder.bitcast(self.llvm, ir.IntType(self.width))
+        return Value(types.boolean, site().builder.icmp_signed("==", bits, bits.type(-1)))
+
+    def counted(self) -> "Vector":
+        """Truths as ones and zeros."""
+        return Vector(site().builder.zext(self.llvm, _WHOLES))
 
     def is_nan(self) -> "Vector":
         return Vector(site().builder.fcmp_unordered("uno", self.llvm, self.llvm))
@@ -65,11 +81,12 @@ class Vector:
 
     def reinterpreted(self) -> "Vector":
         """Doubles as their bits, or bits as doubles."""
-        return Vector(site().builder.bitcast(self.llvm, _WHOLES if self.is_real else _REALS))
+        item = ir.IntType(64) if self.is_real else ir.DoubleType()
+        return Vector(site().builder.bitcast(self.llvm, ir.VectorType(item, self.width)))
 
     def shuffled(self, order: Sequence[int], other: "Vector | None" = None) -> "Vector":
         """Positions from 8 up are the other's."""
-        positions = ir.VectorType(cgutils.int32_t, WIDTH)(list(order))
+        positions = ir.VectorType(cgutils.int32_t, len(order))(list(order))
         return Vector(site().builder.shuffle_vector(self.llvm, (other or self).llvm, positions))
 
     def swapped(self, bits: int) -> "Vector":
@@ -83,16 +100,25 @@ class Vector:
             result = combine(result, result.swapped(bits))
         return result
 
+    def store_chosen(self, chosen: "Vector", data: Pointer) -> Operand:
+        """Write the chosen doubles side by side, and return how many. Up to eight places are overwritten."""
+        builder, count = site().builder, as_value(0)
+        bits = Value(types.int64, builder.zext(builder.bitcast(chosen.llvm, ir.IntType(WIDTH)), cgutils.intp_t))
+        for position in range(WIDTH):
+            data[count] = self.shuffled([position]).first
+            count = count + ((bits >> position) & 1)
+        return count
+
     @property
     def first(self) -> Operand:
         from_vector = site().builder.extract_element(self.llvm, cgutils.int32_t(0))
         return Value(types.float64 if self.is_real else types.int64, from_vector)
 
 
-def repeated(number: Operand) -> Vector:
+def repeated(number: Operand, width: int = WIDTH) -> Vector:
     llvm = as_value(number).llvm
-    blank = ir.VectorType(llvm.type, WIDTH)(ir.Undefined)
-    return Vector(site().builder.insert_element(blank, llvm, cgutils.int32_t(0))).shuffled([0] * WIDTH)
+    blank = ir.VectorType(llvm.type, width)(ir.Undefined)
+    return Vector(site().builder.insert_element(blank, llvm, cgutils.int32_t(0))).shuffled([0] * width)
 
 
 def positions() -> Vector:
@@ -104,12 +130,13 @@ def whole_vectors(count: Operand) -> Operand:
     return (count + (WIDTH - 1)) & -WIDTH
 
 
-def fma(first: Vector, second: Vector, addend: Vector) -> Vector:
-    return Vector(_intrinsic("llvm.fmuladd.v8f64", _REALS, first.llvm, second.llvm, addend.llvm))
+def fma(first: Vector, second: Operand, addend: Operand) -> Vector:
+    arguments = first.llvm, first.like(second).llvm, first.like(addend).llvm
+    return Vector(_intrinsic(f"llvm.fmuladd.v{first.width}f64", first.llvm.type, *arguments))
 
 
 def greatest(first: Vector, second: Vector) -> Vector:
-    """Of values that are not NaN."""
+    """The second, unless the first is greater."""
     return (first > second).choose(first, second)
 
 
@@ -136,7 +163,10 @@ def store(data: Pointer, vector: Vector, count: Operand = None) -> None:
     place, name = _place(data)
     if count is None:
         site().builder.store(vector.llvm, place, align=8)
-    else:
+        return
+    with when(count >= WIDTH):  # a masked store is slow on some processors
+        store(data, vector)
+    with when((count > 0) & (count < WIDTH)):
         mask = positions() < count
         _intrinsic(f"llvm.masked.store.{name}.p0", ir.VoidType(), vector.llvm, place, cgutils.int32_t(8), mask.llvm)
 

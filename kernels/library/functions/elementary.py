@@ -1,0 +1,29 @@
+"""The elementary functions that have vector loops."""
+
+from collections.abc import Callable
+
+from mcverify.kernels.library.emitting.arrays import as_reals, contiguous, empty
+from mcverify.kernels.library.emitting.stubs import replaces
+from mcverify.kernels.library.emitting.symbols import Native
+from mcverify.kernels.library.emitting.values import Operand
+from mcverify.kernels.library.native import elementary
+
+
+def _version(formula: elementary.Formula, loop: Native) -> Callable[[Operand], Operand]:
+    def version(x: Operand, /) -> Operand:
+        values = as_reals(x)
+        if not values.ndim:
+            return formula.of_number(values)
+        out = empty(values.shape)
+        loop(contiguous(values).data, out.size, out.data)
+        return out
+
+    return version
+
+
+exp = replaces("numpy.exp")(_version(elementary.EXP, elementary.exp))
+log = replaces("numpy.log")(_version(elementary.LOG, elementary.log))
+log1p = replaces("numpy.log1p")(_version(elementary.LOG1P, elementary.log1p))
+expit = replaces("scipy.special.expit")(_version(elementary.EXPIT, elementary.expit))
+ndtr = replaces("scipy.special.ndtr")(_version(elementary.NDTR, elementary.ndtr))
+ndtri = replaces("scipy.special.ndtri")(_version(elementary.NDTRI, elementary.ndtri))

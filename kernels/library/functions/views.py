@@ -1,0 +1,126 @@
+"""Other shapes for the same items, which are views wherever NumPy's are."""
+
+import functools
+
+from numba import types
+
+from mcverify.kernels.library.emitting.arrays import Array, as_array, contiguous, converted, copied, flattened, product
+from mcverify.kernels.library.emitting.lanes import constant_axis
+from mcverify.kernels.library.emitting.stubs import replaces
+from mcverify.kernels.library.emitting.values import NotCovered, Operand, larger, require, select, smaller
+from mcverify.kernels.library.functions.reductions import total
+
+
+def wholes(operand: Operand) -> Operand:
+    array = as_array(operand)
+    if not isinstance(array.dtype, types.Integer):
+        raise NotCovered("a length or a count must be a whole number")
+    return converted(array, types.intp)
+
+
+def whole(operand: Operand) -> Operand:
+    number = wholes(operand)
+    if number.ndim:
+        raise NotCovered("a shape must be a whole number, or a tuple of them")
+    return number
+
+
+def as_shape(shape: Operand, least: int = 0) -> list[Operand]:
+    lengths = [whole(length) for length in (shape if isinstance(shape, tuple) else (shape,))]
+    if not lengths:
+        raise NotCovered("an array must have at least one dimension")
+    for length in lengths:
+        require(length >= least, "negative dimensions are not allowed")
+    return lengths
+
+
+def of_dimensions(operand: Operand, *allowed: int) -> Array:
+    array: Array = as_array(operand)
+    if array.ndim not in allowed:
+        raise NotCovered(f"it takes an array of {' or '.join(map(str, allowed))} dimensions, not {array.ndim}")
+    return array
+
+
+@replaces("numpy.expand_dims")
+def expand_dims(a: Operand, axis: Operand) -> Array:
+    array: Array = as_array(a)
+    axis = constant_axis(axis, array.ndim + 1)
+    if not array.ndim:
+        return contiguous(array)
+    steps = None if array.is_contiguous else [*array.steps[:axis], 0, *array.steps[axis:]]
+    return array.view([*array.shape[:axis], 1, *array.shape[axis:]], steps)
+
+
+def at_least(ndim: int, operand: Operand) -> Array:
+    array: Array = as_array(operand)
+    while array.ndim < ndim:
+        array = expand_dims(array, 0)
+    return array
+
+
+replaces("numpy.atleast_1d")(functools.partial(at_least, 1))
+replaces("numpy.atleast_2d")(functools.partial(at_least, 2))
+
+
+@replaces("numpy.squeeze", ".squeeze")
+def squeeze(a: Operand, axis: Operand) -> Operand:
+    array = as_array(a)
+    axis = constant_axis(axis, array.ndim)
+    require(array.shape[axis] == 1, "cannot squeeze out an axis whose length is not 1")
+    return array.transposed([axis, *(other for other in range(array.ndim) if other != axis)])[0]
+
+
+@replaces("numpy.reshape", ".reshape")
+def reshape(a: Operand, /, *shape: Operand) -> Array:
+    array, lengths = at_least(1, a), as_shape(shape[0] if len(shape) == 1 else shape, least=-1)
+    known = abs(product(lengths))
+    missing = sum((length < 0) * 1 for length in lengths)
+    lengths = [select(length < 0, array.size // larger(known, 1), length) for length in lengths]
+    fits = (product(lengths) == array.size) & (missing <= select(known > 0, 1, 0))
+    fits &= product([1.0 * length for length in lengths]) < 2.0**62
+    require(fits, "cannot reshape the array into this shape")
+    if array.is_contiguous:
+        return array.view(lengths)
+    if array.ndim == 1:
+        return array.view(lengths, [array.steps[0] * product(lengths[axis + 1 :]) for axis in range(len(lengths))])
+    return contiguous(array).view(lengths).read_only()  # NumPy's may be a view, so a write to this copy would be lost
+
+
+@replaces("numpy.ravel", ".ravel")
+def ravel(a: Operand) -> Array:
+    array = at_least(1, a)
+    return flattened(array).read_only() if array.type.layout == "A" else flattened(array)
+
+
+@replaces(".flatten")
+def flatten(a: Operand) -> Array:
+    return flattened(copied(a))
+
+
+@replaces("numpy.flip")
+def flip(m: Operand, axis: Operand = None) -> Array:
+    array = of_dimensions(m, 1, 2, 3, 4)
+    for item in range(array.ndim) if axis is None else [constant_axis(axis, array.ndim)]:
+        array = array.along(item, larger(array.shape[item] - 1, 0), array.shape[item], -1)
+    return array
+
+
+@replaces("numpy.diagonal", ".diagonal")
+def diagonal(a: Operand, offset: Operand = 0) -> Array:
+    matrix, offset = of_dimensions(a, 2), whole(offset)
+    (rows, columns), (row_step, column_step) = matrix.shape, matrix.steps
+    top, left = smaller(larger(-offset, 0), rows), smaller(larger(offset, 0), columns)
+    count = smaller(rows - top, columns - left)
+    return matrix.view([count], [row_step + column_step], top * row_step + left * column_step).read_only()
+
+
+@replaces("numpy.trace", ".trace")
+def trace(a: Operand, offset: Operand = 0) -> Operand:
+    return total(diagonal(a, offset))
+
+
+@replaces("numpy.lib.stride_tricks.sliding_window_view")
+def sliding_window_view(x: Operand, window_shape: Operand) -> Array:
+    vector, width = of_dimensions(x, 1), whole(window_shape)
+    require((width >= 0) & (width <= vector.size), "the window must fit in the array")
+    return vector.view([vector.size - width + 1, width], vector.steps * 2).read_only()

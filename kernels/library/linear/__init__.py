@@ -1,0 +1,1 @@
+"""Our versions of the functions of linear algebra."""
