@@ -46,7 +46,7 @@ class Reading(NamedTuple):
         metadata = table.schema.metadata or {}
         usual = b"method" if "method" in table.column_names else b""
         notes = metadata.get(b"notes", b"").decode().splitlines()
-        level = float(metadata.get(b"level", cls._field_defaults["level"]))
+        level = float(metadata.get(b"level", cls().level))
         return cls(metadata.get(b"method_column", usual).decode() or None, tuple(notes), level)
 
 

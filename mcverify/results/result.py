@@ -94,9 +94,29 @@ class Result(_Reportable):
         return table.take(np.lexsort([column.to_numpy() for column in order]))
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None, **choices: Any) -> "Figure":
-        """One of the report's figures: coverage, bound, distribution, tightness, mean, slack, boxes or histogram.
+        """Draw one figure. docs/reports.md describes each kind.
 
-        `claim`, `outcome`, `cell`, `x` and `y` choose what it shows.
+        Parameters
+        ----------
+        kind
+            coverage, bound, tightness, mean, curve, distribution, slack, boxes, histogram, lollipop, nested_loop,
+            power or zip. A claim's or an outcome's name gives its usual figure.
+        ax
+            The axes to draw on; by default, those of a new figure.
+        **choices
+            `claim`, `outcome`, `measure`, `reference`, `x`, `y`, `order` and `scale` choose what a figure shows.
+            `cell`, `where`, `method` and `index` narrow any figure to a part of the results.
+
+        Returns
+        -------
+        matplotlib.figure.Figure
+
+        Examples
+        --------
+        >>> import mcverify as mc
+        >>> result = mc.run("erm_finite", grid={"n": [100, 400, 1600]}, replicates=1000)
+        >>> result.plot("bound", claim="single_rule").axes[0].get_xlabel()
+        'n'
         """
         from mcverify.results.report.figures import plot
 
@@ -108,7 +128,8 @@ class Result(_Reportable):
         return as_text(overview(self))
 
     def _repr_html_(self) -> str:
-        from mcverify.results.terminal.overview import as_html, overview
+        from mcverify.results.terminal.notebook import as_html
+        from mcverify.results.terminal.overview import overview
 
         return as_html(overview(self))
 

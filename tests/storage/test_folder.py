@@ -118,7 +118,7 @@ def test_the_files_are_plain_parquet():
     assert pd.read_parquet("run/summary.parquet")["theta"][0].tolist() == [0]
     assert pq.read_table("run/replicates").schema.types[:3] == ["string", "int64", "string"]
     assert pq.read_table("run/replicates").num_rows == 10_000
-    assert "naive" in repr(result) and "<pre>" in result._repr_html_()
+    assert "naive" in repr(result) and "<table>" in result._repr_html_()
 
 
 def test_a_newer_format_is_refused():

@@ -1,120 +1,39 @@
-"""Figures that compare cells: coverage, the bound against the truth, tightness, and an outcome's mean."""
+"""Figures along a parameter or an array's positions: coverage, the bound against the truth, tightness and means."""
 
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from mcverify.errors import InputError, unknown
-from mcverify.evidence.kinds import check_of
-from mcverify.results.report import style
-from mcverify.results.report.view import Row, View, column
+from mcverify.evidence.verdicts import VERDICTS
+from mcverify.results.report import drawing, quantities, style
+from mcverify.results.report.quantities import CENTRE, LOWER, TARGET, UPPER, Names, Quantity
+from mcverify.results.report.style import Key
+from mcverify.results.report.view import INDEX, Row, View, column, is_judged
+from mcverify.results.report.wide_tables import MARKS, marks_note
 from mcverify.util import formatting
 
-MOST_CURVES = len(style.COLOURS)
-MOST_LABELS = 30
-_INTERVAL_ERRORS = 1.96
-_DASHES = Line2D([], [], color=style.GREY, linestyle="--")
+_MOST_WRITTEN = 7  # squares along a side of a map, for each to show its number
 
 
-def is_judged(row: Row) -> bool:
-    return row["verdict"] not in ("vacuous", "inapplicable")
-
-
-def _merged_bars(xs: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-    """The same ink in fewer strokes: intervals that overlap at one x become one."""
-    bars: list[list[float]] = []
-    for x, low, high in sorted(np.column_stack([xs, lower, upper])[np.isfinite(xs + lower + upper)].tolist()):
-        if bars and bars[-1][0] == x and low <= bars[-1][2]:
-            bars[-1][2] = max(bars[-1][2], high)
-        else:
-            bars.append([x, low, high])
-    return np.reshape(bars, (-1, 3)).T
-
-
-def _draw_curves(
-    ax: Axes, curves: dict[str, list[Row]], x: str, names: tuple[str, str, str], claimed: str | None
-) -> list[Any]:
-    """Each curve with its intervals, and what is claimed for it dashed. Too many become one cloud of points."""
-    if len(curves) > MOST_CURVES:
-        rows = [row for curve in curves.values() for row in curve]
-        xs, (centre, lower, upper) = column(rows, x), (column(rows, name) for name in names)
-        ax.vlines(*_merged_bars(xs, lower, upper), color=style.COLOURS[5], linewidth=0.4, rasterized=True)
-        (points,) = ax.plot(xs, centre, ".", color=style.COLOURS[0], markersize=2, rasterized=True)
-        if claimed:
-            ax.plot(xs, column(rows, claimed), "_", color=style.GREY, rasterized=True)
-        return [(points, f"{len(rows):,} cells")]
-    entries = []
-    for position, (label, rows) in enumerate(curves.items()):
-        xs, (centre, lower, upper), look = column(rows, x), (column(rows, name) for name in names), style.look(position)
-        if len(rows) > MOST_LABELS:
-            ax.fill_between(xs, lower, upper, color=look["color"], alpha=0.25, linewidth=0, rasterized=True)
-            (line,) = ax.plot(xs, centre, markevery=0.15, linewidth=0.7, **look)
-        else:
-            line = ax.errorbar(xs, centre, style.error_bars(centre, lower, upper), elinewidth=0.8, **look)[0]
-        if claimed:
-            is_shared = len({row[claimed] for curve in curves.values() for row in curve}) == 1
-            ax.plot(xs, column(rows, claimed), "--", color=style.GREY if is_shared else look["color"], linewidth=0.9)
-        entries.append((line, label or "simulated"))
-    return entries
-
-
-def coverage(view: View, ax: Axes, claim: str | None = None, x: str | None = None, cell: str | None = None) -> str:
-    x = view.sweep(x) if cell is None else None
-    claims = [claim] if claim else [name for name, rows in view.claims.items() if rows[0]["kind"] == "probability"]
+def coverage(view: View, ax: Axes, claim: Names = None, x: str | None = None, scale: str | None = None) -> str:
+    claims = quantities.listed(claim) or [n for n, rows in view.claims.items() if rows[0]["kind"] == "probability"]
     if not claims:
         raise InputError("there is no claim about a probability to draw")
+    x = view.sweep(x, view.rows_of(claims[0]))
+    if claim is None:
+        claims = claims[:1] if x else [name for name in claims if not view.is_array(view.claims[name])]
+    quantity = quantities.coverages(view, claims, scale)
     if x is None:
-        rows = [row for name in claims for row in view.rows_of(name) if cell is None or row["cell"] == view.cell(cell)]
-        return _forest(view, ax, rows)
-    rows = view.rows_of(claims[0])
-    entries = _draw_curves(ax, view.curves(rows, x), x, ("estimate", "lower", "upper"), "claimed")
-    ax.set_ylim(max(ax.get_ylim()[0], -0.02), min(ax.get_ylim()[1], 1.02))
-    style.logarithmic(ax, "x", column(rows, x), at_least=12)
-    style.annotate(ax, claims[0], x, "coverage")
-    style.legend(ax, [*entries, (_DASHES, "claimed")])
-    return f"Coverage of {claims[0]} against the claimed level, with intervals that hold for the whole study."
-
-
-def _forest(view: View, ax: Axes, rows: list[Row]) -> str:
-    """A line for each row, since the cells lie along no axis."""
-    rows = [row for row in rows if row["estimate"] is not None]
-    cells, claims = (list(dict.fromkeys(row[key] for row in rows)) for key in ("cell", "claim"))
-    places, is_dodged = np.arange(len(rows)), 1 < len(cells) <= MOST_CURVES and len(claims) > 1
-    if is_dodged:
-        places = np.array(
-            [claims.index(r["claim"]) + 0.75 * ((cells.index(r["cell"]) + 0.5) / len(cells) - 0.5) for r in rows]
-        )
-        labels = claims
-    else:
-        labels = [
-            row["claim"]
-            if len(cells) == 1
-            else ", ".join([row["claim"]] * (len(claims) > 1) + [view.label(row["cell"])])
-            for row in rows
-        ]
-    entries = []
-    for position, cell in enumerate(cells if is_dodged else [None]):
-        chosen = np.array([cell in (None, row["cell"]) for row in rows], bool)
-        centre, lower, upper = (column(rows, name)[chosen] for name in ("estimate", "lower", "upper"))
-        bars = ax.errorbar(
-            centre, places[chosen], xerr=style.error_bars(centre, lower, upper), linestyle="", **style.look(position)
-        )
-        entries.append((bars[0], view.label(cell) if cell else "simulated"))
-    claimed = np.where([is_judged(row) for row in rows], column(rows, "claimed"), np.nan)
-    entries.append(
-        (ax.plot(claimed, places, "|", color="black", markersize=7, zorder=3)[0], "claimed, where the claim applies")
-    )
-    if len(labels) <= MOST_LABELS:
-        ax.set_yticks(range(len(labels)), [style.words(label, 26) for label in labels])
-        ax.set_yticks(np.arange(len(labels) - 1) + 0.5, minor=True)
-        ax.tick_params(axis="y", which="both", length=0)
-        ax.grid(axis="y", which="minor", linewidth=0.3)
-    ax.set_ylim(max(len(labels), 1) - 0.5, -0.5)
-    style.annotate(ax, claims[0] if len(claims) == 1 else "", "coverage", "cell" if len(labels) > MOST_LABELS else "")
-    style.legend(ax, entries)
-    return "Coverage against the claimed level, with intervals that hold for the whole study."
+        drawing.draw_list(view, ax, quantity)
+        return quantity.caption
+    keys, _ = drawing.draw_curves(view, ax, quantity, x)
+    if not quantity.is_failure:
+        ax.set_ylim(max(ax.get_ylim()[0], -0.02), min(ax.get_ylim()[1], 1.02))
+    style.logarithmic(ax, "x", column(quantity.rows, x), at_least=12)
+    style.legend(ax, keys)
+    return quantity.caption
 
 
 def _slope(rows: list[Row], x: str, name: str) -> float | None:
@@ -126,76 +45,75 @@ def _slope(rows: list[Row], x: str, name: str) -> float | None:
     return round(float(np.polyfit(np.log(xs[usable]), np.log(ys[usable]), 1)[0]), 2) + 0.0
 
 
-def _with_rate(label: str, *slopes: tuple[str, float | None]) -> str:
-    rates = [f"{name}{slope:.2f}".replace("-", "−") for name, slope in slopes if slope is not None]
-    return f"{label}: rate {', '.join(rates)}" if rates else label
-
-
-def _limit(row: Row) -> float | None:
-    """The bound. A random one is drawn as the fixed bound that would be as tight."""
-    if row["verdict"] == "vacuous":
-        return None
-    return row["quantile"] / row["tightness"] if row["bound"] is None and row["tightness"] else row["bound"]
-
-
-def truth_and_bound(view: View, claim: str) -> list[Row]:
-    """The claim's rows with the truth, its interval and the limit, under keys that no parameter can have."""
-    rows = view.rows_of(claim)
-    is_mean = not check_of(view.claim(rows[0])).is_rate
-    names = ("estimate", "lower", "upper") if is_mean else ("quantile", "quantile_lower", "quantile_upper")
-    return [
-        row | {" truth": row[names[0]], " lower": row[names[1]], " upper": row[names[2]], " limit": _limit(row)}
-        for row in rows
-    ]
+def _with_rates(keys: list[Key], curves: list[list[Row]], x: str) -> list[Key]:
+    """The legend, with the fitted power of x beside each curve."""
+    labelled = []
+    for (line, label), rows in zip(keys, curves, strict=False):
+        slopes = {"rate": _slope(rows, x, CENTRE), "bound's": _slope(rows, x, TARGET)}
+        if slopes["rate"] is None:
+            slopes = {"bound's rate": slopes["bound's"]}
+        rates = [f"{name} {slope:.2f}".replace("-", "−") for name, slope in slopes.items() if slope is not None]
+        labelled.append((line, f"{label}: {', '.join(rates)}" if rates else label))
+    return labelled + keys[len(labelled) :]
 
 
 def has_bound(view: View, claim: str) -> bool:
-    rows = truth_and_bound(view, claim)
-    return bool(((column(rows, " truth") > 0) & (column(rows, " limit") > 0)).any())
+    rows = quantities.bounded(view, claim).rows
+    return bool(np.isfinite(column(rows, CENTRE) + column(rows, TARGET)).any())
 
 
 def bound(view: View, ax: Axes, claim: str | None = None, x: str | None = None) -> str:
-    claim, x = claim or _first(view, has_bound), view.sweep(x)
-    rows = truth_and_bound(view, claim)
-    first, truths, limits = view.claim(rows[0]), column(rows, " truth"), column(rows, " limit")
-    measure = check_of(first).measure
+    quantity = quantities.bounded(view, claim or _first(view, has_bound, _states_a_bound))
+    x, truths = view.sweep(x, quantity.rows), column(quantity.rows, CENTRE)
+    values = np.concatenate([truths[truths != 0], column(quantity.rows, TARGET)])
     if x is None:
-        errors = style.error_bars(truths, column(rows, " lower"), column(rows, " upper"))
-        points = ax.errorbar(truths, limits, xerr=errors, linestyle="", **style.look(0))[0]
-        both = np.concatenate([truths[truths != 0], limits])
-        ends = np.nanquantile(both, [0, 1]) if np.isfinite(both).any() else [1, 2]
-        ax.plot(ends, ends, "--", color=style.GREY)
-        for which in "xy":
-            style.logarithmic(ax, which, both)
-        style.annotate(ax, claim, f"{measure} of {first.outcome}", "bound")
-        style.legend(ax, [(points, "cells"), (_DASHES, "a tight bound")])
-        return f"The bound of {claim} against the simulated {measure} that it limits."
-    curves = view.curves(rows, x)
-    entries = _draw_curves(ax, curves, x, (" truth", " lower", " upper"), " limit")
-    fitted = curves.values() if len(curves) <= MOST_CURVES else [rows]
-    labelled = [
-        (line, _with_rate(label, ("", _slope(curve, x, " truth")), ("bound's ", _slope(curve, x, " limit"))))
-        for (line, label), curve in zip(entries, fitted, strict=True)
-    ]
-    style.logarithmic(ax, "x", column(rows, x))
-    style.logarithmic(ax, "y", np.concatenate([truths[truths != 0], limits]))
-    style.annotate(ax, claim, x, f"{measure} of {first.outcome}")
-    style.legend(
-        ax,
-        [*labelled, (_DASHES, "a fixed bound as tight as the random one" if isinstance(first.bound, str) else "bound")],
-    )
-    return f"The bound of {claim} against the simulated {measure} that it limits. A rate is the fitted power of {x}."
+        is_positive = (values > 0).any() and not (values <= 0).any()
+        if is_positive and len(quantity.rows) > drawing.MOST_CURVES and not view.methods:
+            _draw_against_bounds(view, ax, quantity, values)
+        else:
+            drawing.draw_list(view, ax, quantity)
+        return quantity.caption
+    keys, curves = drawing.draw_curves(view, ax, quantity, x)
+    if x == INDEX:
+        style.logarithmic(ax, "y", values, at_least=100)
+        style.legend(ax, keys)
+        return quantity.caption
+    are_logarithmic = style.logarithmic(ax, "x", column(quantity.rows, x)), style.logarithmic(ax, "y", values)
+    has_rates = all(are_logarithmic) and bool(curves)
+    style.legend(ax, _with_rates(keys, curves, x) if has_rates else keys)
+    return quantity.caption + (f" A rate is the fitted power of {x}." if has_rates else "")
+
+
+def _draw_against_bounds(view: View, ax: Axes, quantity: Quantity, values: np.ndarray) -> None:
+    keys = []
+    for is_open, label in ((False, "cells"), (True, "cells, not guaranteed")):
+        rows = [row for row in quantity.rows if quantities.is_apparent(row) == is_open]
+        if rows:
+            truths, look = column(rows, CENTRE), style.look(0) | (style.OPEN if is_open else {})
+            errors = style.error_bars(truths, column(rows, LOWER), column(rows, UPPER))
+            keys.append((ax.errorbar(truths, column(rows, TARGET), xerr=errors, linestyle="", **look)[0], label))
+    ends = np.nanquantile(values, [0, 1])
+    keys.append((ax.plot(ends, ends, "--", color=style.GREY)[0], "a tight bound"))
+    for which in "xy":
+        style.logarithmic(ax, which, values)
+    drawing.annotate(view, ax, quantity, quantity.axis, "bound")
+    style.legend(ax, keys)
 
 
 def has_tightness(view: View, claim: str) -> bool:
     return any(row["tightness"] and is_judged(row) for row in view.rows_of(claim))
 
 
-def _first(view: View, is_suitable: Any) -> str:
-    for claim in view.claims:
-        if is_suitable(view, claim):
-            return claim
-    raise InputError("no claim here has a finite bound to draw")
+def _states_a_bound(view: View, claim: str) -> bool:
+    return bool(np.isfinite(column(quantities.bounded(view, claim).rows, TARGET)).any())
+
+
+def _first(view: View, *tests: Callable[[View, str], bool]) -> str:
+    """The first claim that passes the first test that any passes."""
+    claim = next((claim for test in tests for claim in view.claims if test(view, claim)), None)
+    if claim is None:
+        raise InputError("no claim here has a finite bound to draw")
+    return claim
 
 
 def tightness(view: View, ax: Axes, claim: str | None = None, x: str | None = None, y: str | None = None) -> str:
@@ -204,51 +122,75 @@ def tightness(view: View, ax: Axes, claim: str | None = None, x: str | None = No
     if len(spare) < (x is None) + (y is None):
         raise InputError("a map of tightness needs two parameters that vary")
     names = [given or spare.pop(0) for given in (x, y)]
-    for name in set(names) - set(view.varying):
-        raise unknown("varying parameter", name, view.varying)
+    if strange := [name for name in names if name not in view.varying]:
+        raise unknown("varying parameter", strange[0], view.varying)
     rows = view.rows_of(claim)
     ticks = []
     for name in names:
         ordered = sorted(rows, key=lambda row: row[name]) if name in view.axes else rows
         ticks.append({value: i for i, value in enumerate({repr(row[name]): 0 for row in ordered})})
     grid = np.full((len(ticks[1]), len(ticks[0])), np.nan)
+    worst = np.full(grid.shape, len(VERDICTS) - 1)
     for row, value in zip(rows, column(rows, "tightness"), strict=True):
         at = ticks[1][repr(row[names[1]])], ticks[0][repr(row[names[0]])]
         grid[at] = np.fmax(grid[at], value if is_judged(row) else np.nan)
+        worst[at] = min(worst[at], VERDICTS.index(row["verdict"]))
     image = ax.imshow(grid, origin="lower", aspect="auto", cmap="cividis", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, label="truth / bound")
     for axis, name, positions in zip((ax.xaxis, ax.yaxis), names, ticks, strict=True):
         labels = {positions[repr(row[name])]: style.words(formatting.setting(row[name]), 12) for row in rows}
         shown = sorted(labels)[:: -(-len(labels) // 6)]
         axis.set_ticks(shown, [labels[position] for position in shown])
-    for (j, i), value in np.ndenumerate(grid if max(grid.shape) <= 7 else grid[:0]):
-        colour = "white" if not np.isnan(value) and value < np.mean(image.get_clim()) else "black"
-        ax.text(i, j, "–" if np.isnan(value) else f"{value:#.2g}", ha="center", va="center", color=colour, fontsize=7)
-    style.annotate(ax, claim, *names)
-    others = " Each square shows the largest over the other parameters." * bool(spare)
-    return f"Tightness of {claim}: 1 is a tight bound. A blank has no cell, or no bound that applies.{others}"
+    written = []
+    for (j, i), value in np.ndenumerate(grid if max(grid.shape) <= _MOST_WRITTEN else grid[:0]):
+        text, colour = "–", "black"
+        if not np.isnan(value):
+            written.append(VERDICTS[worst[j, i]])
+            text = f"{value:#.2g} {MARKS.get(written[-1], '')}".strip()
+            colour = "white" if value < np.mean(image.get_clim()) else "black"
+        ax.text(i, j, text, ha="center", va="center", color=colour, fontsize=7)
+    style.annotate(ax, ": ".join(filter(None, (view.claim_title(claim), view.shared(rows)))), *map(view.title, names))
+    caption = f"Tightness of {claim}: 1 is a tight bound. A blank has no cell, no bound that applies, or no estimate."
+    if spare or len(rows) > len(view.cells):
+        caption += " Each square shows the largest of the rows that fall in it."
+    return f"{caption} {marks_note(written)}".strip()
 
 
-def mean(view: View, ax: Axes, outcome: str | None = None, x: str | None = None) -> str:
-    outcome, x = outcome or next(iter(view.outcomes)), view.sweep(x)
-    if outcome not in view.outcomes:
-        raise unknown("outcome", outcome, view.outcomes)
+def mean(
+    view: View,
+    ax: Axes,
+    outcome: Names = None,
+    x: str | None = None,
+    measure: str | None = None,
+    reference: str | None = None,
+) -> str:
+    quantity = quantities.chosen(
+        view, outcome, measure or ("mean" if view.methods and not outcome else None), reference
+    )
+    x = view.sweep(x, quantity.rows) or next(iter(view.axes), None)
     if x is None:
-        raise InputError("a curve of means needs a numeric parameter that varies")
-    rows = view.outcomes[outcome]
-    means, radii = column(rows, "mean"), _INTERVAL_ERRORS * column(rows, "mcse")
-    rows = [row | {" lower": m - r, " upper": m + r} for row, m, r in zip(rows, means, radii, strict=True)]
-    curves = view.curves(rows, x)
-    entries = _draw_curves(ax, curves, x, ("mean", " lower", " upper"), None)
-    if (
-        style.logarithmic(ax, "x", column(rows, x), 12)
-        and style.logarithmic(ax, "y", means, 2)
-        and len(curves) <= MOST_CURVES
-    ):
-        entries = [
-            (line, _with_rate(label, ("", _slope(c, x, "mean"))))
-            for (line, label), c in zip(entries, curves.values(), strict=True)
-        ]
-    style.annotate(ax, outcome, x, f"mean of {outcome}")
-    style.legend(ax, entries)
-    return f"The mean of {outcome}, with 1.96 Monte Carlo standard errors on each side."
+        drawing.draw_list(view, ax, quantity)
+        return quantity.caption
+    keys, curves = drawing.draw_curves(view, ax, quantity, x)
+    values = np.concatenate([column(quantity.rows, key) for key in (CENTRE, TARGET)])
+    if style.logarithmic(ax, "x", column(quantity.rows, x), 12) and style.logarithmic(ax, "y", values, 2):
+        keys = _with_rates(keys, curves, x)
+    style.legend(ax, keys)
+    return quantity.caption
+
+
+def curve(view: View, ax: Axes, claim: str | None = None, outcome: Names = None) -> str:
+    """A claim about an array with its band and its bound, or else the array's mean."""
+    if claim is None and outcome is None:
+        claim = next((name for name, rows in view.claims.items() if view.is_array(rows)), None)
+        outcome = None if claim else next((name for name, rows in view.outcomes.items() if view.is_array(rows)), None)
+    names = quantities.listed(outcome)
+    subjects = [view.rows_of(claim)] if claim else list(map(view.rows_about, names))
+    if not subjects or not all(map(view.is_array, subjects)):
+        raise InputError('a curve needs an outcome that is an array: plot("mean") draws one along a parameter')
+    if claim is None:
+        return mean(view, ax, outcome=names)
+    kind = subjects[0][0]["kind"]
+    if kind == "probability" or (kind == "always" and not has_bound(view, claim)):
+        return coverage(view, ax, claim=claim)
+    return bound(view, ax, claim=claim)

@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import warnings
+from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -11,13 +12,12 @@ import jinja2
 import matplotlib
 from matplotlib.figure import Figure
 
-from mcverify.evidence.kinds import check_of
-from mcverify.evidence.verdicts import VERDICTS
+from mcverify.evidence.verdicts import ASYMPTOTIC, VERDICTS
 from mcverify.results.report import figures, style, typesetting, wide_tables
 from mcverify.results.report.slack import steps_in
-from mcverify.results.report.view import Row, View
-from mcverify.results.result import Result, Results, studies_of
-from mcverify.results.terminal import overview
+from mcverify.results.report.view import INDEX, METHOD, Row, View
+from mcverify.results.result import Results, studies_of
+from mcverify.results.terminal import entries, overview
 from mcverify.storage.report_files import write_report_files
 from mcverify.util import formatting
 from mcverify.util.limits import rare_collections
@@ -43,8 +43,9 @@ class _Files:
 def write_report(results: Any, folder: Path) -> Path:
     views, output = [View(result) for result in studies_of(results)], _Files()
     is_folder = isinstance(results, Results)
-    rows = [(view, row) for view in views for claim in view.claims.values() for row in claim]
-    rows.sort(key=lambda pair: (VERDICTS.index(pair[1]["verdict"]), pair[1]["fallacy"]))
+    counts = Counter(row["verdict"] for view in views for row in view.rows)
+    rows = [(view, positions) for view in views for positions in _by_array(view)]
+    rows.sort(key=lambda pair: (VERDICTS.index(pair[1][0]["verdict"]), pair[1][0]["fallacy"]))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mcverify.results.report", "."),
         autoescape=True,
@@ -54,10 +55,10 @@ def write_report(results: Any, folder: Path) -> Path:
     page = environment.get_template("report.html").render(
         title=(results.path or folder).name if is_folder else results.manifest.name,
         is_folder=is_folder,
-        counts={verdict: n for verdict in VERDICTS if (n := sum(row["verdict"] == verdict for _, row in rows))},
-        verdicts=[_verdict(view, row) for view, row in rows[:_MOST_VERDICTS]],
+        counts={verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
+        verdicts=[_verdict(view, positions) for view, positions in rows[:_MOST_VERDICTS]],
         hidden=len(rows) - _MOST_VERDICTS,
-        studies=[_study(view, output, view.result.manifest.name * is_folder) for view in views],
+        studies=[_study(view, output, view.result.manifest.name if is_folder else "") for view in views],
         most_rows=_MOST_TABLE_ROWS,
     )
     write_report_files(folder, output.contents | {"report.html": page.encode()}, results.path)
@@ -68,17 +69,33 @@ def _visible(value: Any) -> Any:
     return formatting.printable(value) if type(value) is str else value
 
 
-def _verdict(view: View, row: Row) -> dict[str, Any]:
-    claim, show = view.claim(row), formatting.number if row["kind"] == "mean" else formatting.level
+def _by_array(view: View) -> list[list[Row]]:
+    """Each line of the list of verdicts: one row, or the positions of an array with the worst first."""
+    lines = defaultdict(list)
+    for rows in view.claims.values():
+        for row in rows:
+            lines[row["claim"], row["cell"], row[METHOD]].append(row)
+    return [sorted(rows, key=overview.urgency) for rows in lines.values()]
+
+
+def _verdict(view: View, positions: list[Row]) -> dict[str, Any]:
+    row = positions[0]
+    check, place = view.check(row), overview.label(row, view.telling)
+    show = formatting.level if check.is_rate else formatting.number
     has_witness = row["verdict"] == "violated" and row["witness"] is not None
+    counts = Counter(position["verdict"] for position in positions)
+    tally = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
+    interval = "" if row["lower"] is None else f"{show(row['lower'])} to {show(row['upper'])}"
     return {
         "row": row,
         "study": view.result.manifest.name,
-        "settings": view.label(row["cell"]),
-        "statement": claim.statement,
-        "symbols": check_of(claim).symbols(),
-        "estimate": formatting.with_error(row["estimate"], row["mcse"]),
-        "interval": f"{show(row['lower'])} to {show(row['upper'])}" if row["lower"] is not None else "",
+        "settings": place,
+        "method": row[METHOD],
+        "positions": "" if row[INDEX] is None else f"At {view.axis_of(row)} = {row[INDEX]}, the worst of: {tally}.",
+        "statement": check.claim.statement,
+        "symbols": check.symbols(),
+        "estimate": entries.estimate(view.result, row),
+        "interval": f"{interval}, asymptotic" if interval and row["interval_kind"] == ASYMPTOTIC else interval,
         "tightness": formatting.number(row["tightness"], 3),
         "failure_ratio": formatting.number(row["failure_ratio"], 3),
         "replay": has_witness and overview.replay_command(view.result, row["cell"], row["witness"]),
@@ -94,14 +111,15 @@ def _study(view: View, output: _Files, prefix: str) -> dict[str, Any]:
             output.contents[f"figures/{name}.{suffix}"] = content
         steps = steps_in(view, options["cell"]) if kind == "slack" else []
         costs = [f"{step.claim} costs a factor of {step.probability}" for step in steps if step.probability]
-        caption += f" In failure probability, {'; '.join(costs)}." * bool(costs)
+        if costs:
+            caption += f" In failure probability, {'; '.join(costs)}."
         drawn.append({"name": name, "caption": caption, "png": base64.b64encode(images["png"]).decode()})
     for table in tables:
         name = output.name(prefix, table.name)
         output.contents[f"tables/{name}.tex"] = typesetting.latex(table).encode()
         output.contents[f"tables/{name}.md"] = typesetting.markdown(table).encode()
     failures = [
-        (view.label(cell) or cell, count, result.state.records[cell].raised)
+        (overview.label(view.cells[cell], view.telling) or cell, count, view.record(cell).raised)
         for cell, count in overview.failure_counts(result).items()
     ]
     return {
@@ -111,7 +129,7 @@ def _study(view: View, output: _Files, prefix: str) -> dict[str, Any]:
         "figures": drawn,
         "tables": tables,
         "failures": failures,
-        "methods": methods(result),
+        "methods": methods(view),
     }
 
 
@@ -125,26 +143,47 @@ def _images(figure: Figure) -> dict[str, bytes]:
     return images
 
 
-def methods(result: Result) -> str:
-    manifest, versions = result.manifest, result.manifest.versions
-    kinds = set(result.summary["interval_kind"].to_pylist())
-    failed = sum(overview.failure_counts(result).values())
-    devices = ["CUDA GPU" if device == "cuda" else "CPU" for device in manifest.devices]
+def methods(view: View) -> str:
+    """A paragraph for a paper."""
+    result, manifest, versions = view.result, view.result.manifest, view.result.manifest.versions
     sentences = [
-        f"We simulated {formatting.count(len(result.cells), 'setting')} of the {manifest.experiment} model with "
-        f"{overview.replicate_counts(result)} replicates each, from seed {manifest.seed}.",
-        "A setting was stopped once its verdicts were settled." * manifest.until_decided,
-        f"Random numbers came from {manifest.generator}, with a separate stream for each replicate.",
-        (
-            f"Verdicts rest on confidence sequences that hold for all {len(result.summary):,} comparisons at once, and "
-            f"at any stopping time, with probability at least 1 − delta, where delta = {manifest.delta:g}."
-        )
-        * bool(len(result.summary)),
-        "For means of unbounded outcomes that guarantee is asymptotic." * ("asymptotic" in kinds),
-        f"{formatting.count(failed, 'replicate')} failed, and each verdict stands whichever way they are counted."
-        if failed
-        else "No replicate failed.",
-        f"We used mcverify {versions['mcverify']} (Python {versions['python']}, Numba {versions['numba']}, NumPy "
-        f"{versions['numpy']}, SciPy {versions['scipy']}) on a {' and a '.join(devices)}.",
+        f"We simulated {formatting.count(len(view.cells), 'setting')} of the {manifest.experiment} model with "
+        f"{overview.replicate_counts(result)} replicates each, from seed {manifest.seed}."
     ]
-    return " ".join(filter(None, sentences))
+    if view.methods:
+        sentences.append(f"The same data were analysed by each method ({', '.join(view.methods)}).")
+    if manifest.until_decided:
+        sentences.append("A setting was stopped once its verdicts were settled.")
+    sentences.append(f"Random numbers came from {manifest.generator}, with a separate stream for each replicate.")
+    if manifest.common_draws:
+        sentences.append("All settings used the same streams.")
+    sentences += _guarantee(view)
+    failed = sum(overview.failure_counts(result).values())
+    sentences.append(f"{formatting.count(failed, 'replicate')} failed." if failed else "No replicate failed.")
+    if failed and view.rows:
+        sentences.append("Each verdict stands whichever way the failures are counted.")
+    if failed and view.methods:
+        sentences.append("A method's measures rest on the replicates in which it gave an answer.")
+    devices = ["CUDA GPU" if device == "cuda" else "CPU" for device in manifest.devices]
+    sentences.append(
+        f"We used mcverify {versions['mcverify']} (Python {versions['python']}, Numba {versions['numba']}, NumPy "
+        f"{versions['numpy']}, SciPy {versions['scipy']}) on a {' and a '.join(devices)}."
+    )
+    return " ".join(sentences)
+
+
+def _guarantee(view: View) -> list[str]:
+    """Delta is said only of the rows that have a share of it."""
+    total, apparent = len(view.rows), sum(row["interval_kind"] == ASYMPTOTIC for row in view.rows)
+    sentences = []
+    if apparent < total:
+        whose = f"For {total - apparent:,} of the {total:,} comparisons, verdicts" if apparent else "Verdicts"
+        which = "those" if apparent else f"all {formatting.count(total, 'comparison')}"
+        sentences.append(
+            f"{whose} rest on confidence sequences that hold for {which} at once, and at any stopping time, with "
+            f"probability at least 1 − delta, where delta = {view.result.manifest.delta:g}."
+        )
+    if apparent:
+        whose = f"For the other {apparent:,}, the" if apparent < total else "The"
+        sentences.append(f"{whose} intervals are only asymptotic, so no verdict on them is guaranteed.")
+    return sentences

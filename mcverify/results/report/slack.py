@@ -3,8 +3,8 @@
 import math
 from typing import NamedTuple
 
-from mcverify.evidence.kinds import check_of
-from mcverify.results.report.view import Row, View
+from mcverify.evidence.kinds.events import ProbabilityCheck
+from mcverify.results.report.view import METHOD, Row, View, is_judged
 
 
 class Factor(NamedTuple):
@@ -15,27 +15,30 @@ class Factor(NamedTuple):
 
     def __str__(self) -> str:
         is_precise = self.upper - self.lower < 0.002 and 0.9 < self.value < 1.1
-        return "≥ " * self.is_floor + (
-            f"{self.value:,.0f}" if self.value >= 1000 else f"{self.value:.{3 + is_precise}g}"
-        )
+        number = f"{self.value:,.0f}" if self.value >= 1000 else f"{self.value:.{4 if is_precise else 3}g}"
+        return f"≥ {number}" if self.is_floor else number
 
 
 class Step(NamedTuple):
     claim: str
+    row: Row
     probability: Factor | None  # the claimed failure probability over the true one, less the earlier steps' part
     size: Factor | None  # the bound over the quantile
 
 
 def _failure_factor(view: View, row: Row, rows: list[Row]) -> Factor | None:
     """An exact claim on the same event, unless it is violated, gives the truth without Monte Carlo error."""
-    if row["kind"] != "probability" or row["estimate"] is None or not 0 < row["claimed"] < 1:
+    check = view.check(row)
+    allowed = check.claim.failure[0]
+    if not isinstance(check, ProbabilityCheck) or row["estimate"] is None or not 0 < allowed < 1:
         return None
-    allowed, event = 1 - row["claimed"], check_of(view.claim(row)).probes()[0]
     for other in rows:
-        claim = view.claim(other)
-        is_trusted = claim.exact and other["verdict"] in ("matches", "undecided") and other["claimed"] < 1
-        if is_trusted and other is not row and check_of(claim).probes()[0] == event:
-            return Factor(*[allowed / (1 - other["claimed"])] * 3)
+        rival = view.check(other)
+        is_trusted = rival.claim.exact and other["verdict"] in ("matches", "undecided") and not rival.claim.estimated
+        is_same = isinstance(rival, ProbabilityCheck) and rival.event == check.event
+        if is_trusted and is_same and other is not row and rival.claim.failure[0] > 0:
+            factor = allowed / rival.claim.failure[0]
+            return Factor(factor, factor, factor)
     lower, upper = (allowed / (1 - row[end]) if row[end] < 1 else math.inf for end in ("lower", "upper"))
     return Factor(row["failure_ratio"], lower, upper) if row["failure_ratio"] else Factor(lower, lower, math.inf, True)
 
@@ -53,9 +56,13 @@ def _size_factor(view: View, row: Row) -> Factor | None:
 
 
 def steps_in(view: View, cell: str) -> list[Step]:
-    """The claims of this cell that are part of a proof and say something, each after the one that it follows."""
-    every = view.rows_in(cell)
-    rows = {row["claim"]: row for row in every if row["verdict"] not in ("vacuous", "inapplicable")}
+    """The claims of this cell that are part of a proof and say something, each after the one that it follows.
+
+    They are taken for the first method, and at an array's last position.
+    """
+    methods = (None, *view.methods[:1])
+    every = list({row["claim"]: row for row in view.rows_in(cell) if row[METHOD] in methods}.values())
+    rows = {row["claim"]: row for row in every if is_judged(row)}
     before = {name: view.claim(row).follows for name, row in rows.items()}
     totals = {name: _failure_factor(view, row, every) for name, row in rows.items()}
     steps = []
@@ -73,5 +80,5 @@ def steps_in(view: View, cell: str) -> list[Step]:
                     if is_known
                     else None
                 )
-            steps.append((len(ancestors), Step(name, own, _size_factor(view, row))))
+            steps.append((len(ancestors), Step(name, row, own, _size_factor(view, row))))
     return [step for _, step in sorted(steps, key=lambda pair: pair[0])]

@@ -1,13 +1,19 @@
 """The look of the figures: one journal column wide, in Okabe and Ito's colour-blind-safe palette."""
 
+import re
 import textwrap
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib import ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.container import Container
+from matplotlib.lines import Line2D
 from matplotlib.transforms import ScaledTranslation
 
+from mcverify.results.report import mathematics
 from mcverify.util import formatting
 
 WIDTH, HEIGHT = 3.5, 2.7  # inches
@@ -20,17 +26,38 @@ RC: Any = {
     "lines.linewidth": 1.1, "lines.markersize": 3.5, "pdf.fonttype": 42, "savefig.dpi": 300, "text.usetex": False,
     "axes.formatter.useoffset": False,
 }  # fmt: skip
+Look = dict[str, Any]  # keywords of a line
+Key = tuple[Artist | Container, str]  # an entry of a legend
+LIMIT: Look = {"marker": r"$\downarrow$", "linestyle": "", "markersize": 6, "markeredgewidth": 0.2}
+LIMIT_TO_THE_LEFT: Look = LIMIT | {"marker": r"$\leftarrow$"}
+OPEN: Look = {"markerfacecolor": "white"}  # of an estimate whose interval is not guaranteed
 
 
-def words(content: object, width: int = 52) -> str:
-    """Users' text, wrapped, with nothing left that Matplotlib would read as mathematics."""
-    unbroken = formatting.printable(content).replace(" = ", "\0=\0")  # a setting's name stays with its value
-    lines = textwrap.wrap(unbroken, width, max_lines=3, placeholder=" …")
-    return "\n".join(lines).replace("\0", " ").replace("$", r"\$")
+def words(content: object, width: int = 52, lines: int = 3) -> str:
+    """Users' text, wrapped. Matplotlib reads nothing in it as mathematics but the safe formulas of labels."""
+    parts, formulas = [], []
+    for part, is_formula in mathematics.pieces(str(content)):
+        if is_formula:  # a stand-in that is about as long, and that cannot be in printable text
+            formulas.append(part)
+            parts.append("\1".ljust(min(len(part) // 3, width // 2), "\2"))
+        else:
+            parts.append(formatting.printable(part))
+    unbroken = "".join(parts).replace(" = ", "\0=\0")  # a setting's name stays with its value
+    text = "\n".join(textwrap.wrap(unbroken, width, max_lines=lines, placeholder=" …"))
+    text = text.replace("\0", " ").replace("\2", "").replace("$", r"\$")
+    return re.sub("\1", lambda _: f"${formulas.pop(0)}$", text)
 
 
-def look(position: int) -> dict[str, Any]:
-    return {"color": COLOURS[position % len(COLOURS)], "marker": MARKERS[position % len(MARKERS)]}
+def look(position: int) -> Look:
+    """Past the last colour, the pairs of colour and marker are new ones."""
+    turn, place = divmod(position, len(COLOURS))
+    return {"color": COLOURS[place], "marker": MARKERS[(place + turn) % len(MARKERS)]}
+
+
+def key(**line: Any) -> Line2D:
+    """A line for a legend alone."""
+    line.setdefault("color", GREY)
+    return Line2D([], [], **line)
 
 
 def annotate(ax: Axes, title: str, x: str, y: str) -> None:
@@ -38,12 +65,12 @@ def annotate(ax: Axes, title: str, x: str, y: str) -> None:
     ax.set(xlabel=words(x), ylabel=words(y, 36))
 
 
-def legend(ax: Axes, entries: list[tuple[Any, str]]) -> None:
-    """Below the axes, where it hides nothing."""
+def legend(ax: Axes, entries: Sequence[Key], columns: int = 0, drop: float = 0.42) -> None:
+    """`drop` inches below the axes, where it hides nothing."""
     if entries:
         handles, labels = zip(*entries, strict=True)
-        columns = 2 if max(map(len, labels)) <= 22 else 1
-        below = ScaledTranslation(0, -0.42, ax.figure.dpi_scale_trans)
+        columns = columns or (2 if max(map(len, labels)) <= 24 else 1)
+        below = ScaledTranslation(0, -drop, ax.figure.dpi_scale_trans)
         place: dict[str, Any] = {
             "loc": "upper center",
             "bbox_to_anchor": (0.5, 0),
@@ -59,13 +86,18 @@ def logarithmic(ax: Axes, which: str, values: np.ndarray, at_least: float = 1.0)
         return False
     ax.set(**{f"{which}scale": "log"})
     axis, decades = getattr(ax, f"{which}axis"), np.log10(values.max() / values.min())
-    if decades < 0.7:
+    if decades < 0.7 and which == "x" and 3 <= len(set(values)) <= 5:
+        axis.set_major_locator(ticker.FixedLocator(sorted(set(values))))
+    elif decades < 0.7:
         axis.set_major_locator(ticker.MaxNLocator(5))
     else:
         axis.set_major_locator(
             ticker.LogLocator(subs=(1, 2, 5) if decades < 2 else (1,), numticks=7 if decades >= 2 else 12)
         )
-    axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))
+    if decades >= 2 and (values.min() < 1e-4 or values.max() > 1e6):
+        axis.set_major_formatter(ticker.LogFormatterMathtext())
+    else:
+        axis.set_major_formatter(ticker.FuncFormatter(lambda value, _: f"{value:g}"))
     axis.set_minor_locator(ticker.NullLocator())
     return True
 

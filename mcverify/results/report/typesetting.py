@@ -18,18 +18,22 @@ _LATEX = {
 
 
 def markdown(grid: Grid) -> str:
+    header = list(grid.header)
+    for name, (first, *_) in grid.sets() if grid.spans else []:
+        header[first] = f"{name}: {header[first]}"
     lines = [
-        [_markdown_text(name) for name in grid.settings + grid.header],
+        [_markdown_text(name) for name in [*grid.settings, *header]],
         [":--"] * len(grid.settings) + ["--:"] * len(grid.header),
     ]
     for settings, entries in grid.rows:
         values = [f"{value} {mark}".strip() for value, mark in entries]
-        lines.append([*map(_markdown_text, settings), *values])
+        lines.append([_markdown_text(cell) for cell in (*settings, *values)])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines) + f"\n{_markdown_text(grid.caption)}\n"
 
 
 def _markdown_text(words: str) -> str:
     words = html.escape(formatting.printable(words).replace("\n", " "), quote=False)
+    words = words.replace("&lt; ", "< ").replace("&gt; ", "> ")  # before a space, neither can be part of a tag
     return re.sub(r"[\\`*\[\]|~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", words)
 
 
@@ -53,8 +57,14 @@ def _latex_text(words: str) -> str:
     return "{" + "".join(parts) + "}"
 
 
+def _power_of_ten(number: re.Match[str]) -> str:
+    factor = "" if number[1] == "1" else rf"{number[1]}\times"
+    return f"${factor}10^{{{'' if number[2] == '+' else '-'}{number[3]}}}$"
+
+
 def _latex_entry(entry: Entry) -> str:
-    value = "".join(map(_latex_character, entry.value.replace("-", "−")))
+    value = "".join(map(_latex_character, formatting.printable(entry.value).replace("-", "−")))
+    value = re.sub(r"(?<![\w.])(\d[\d.]*)e(\$-\$|\+)0*(\d+)", _power_of_ten, value)
     return value + (rf"\rlap{{\textsuperscript{_latex_text(entry.mark)}}}" if entry.mark else "")
 
 
@@ -62,34 +72,46 @@ def _printed_length(words: str) -> int:
     return len(re.sub(r"\\[A-Za-z]+", "x", words))
 
 
-def _column_groups(grid: Grid) -> list[list[int]]:
-    """As many columns in each as fit a page."""
-    used = sum(
-        max(_printed_length(name), *(len(settings[j]) for settings, _ in grid.rows)) + 2
-        for j, name in enumerate(grid.settings)
-    )
-    groups: list[list[int]] = []
+def _pieces(grid: Grid, names: list[str]) -> list[list[tuple[str, list[int]]]]:
+    """The sets of columns, as many in each piece as fit a page."""
+    texts = zip(*([*settings, *(entry.value for entry in entries)] for settings, entries in grid.rows), strict=True)
+    widths = [max(_printed_length(name), *map(len, cells)) + 2 for name, cells in zip(names, texts, strict=True)]
+    used, widths = sum(widths[: len(grid.settings)]), widths[len(grid.settings) :]
+    pieces: list[list[tuple[str, list[int]]]] = []
     room = 0
-    for j, name in enumerate(grid.header):
-        width = max(_printed_length(name), *(len(entries[j].value) for _, entries in grid.rows)) + 2
+    for name, columns in grid.sets():
+        width = max(sum(widths[j] for j in columns), _printed_length(grid.labels.get(name, name)) + 2)
         if width > room:
-            groups.append([])
+            pieces.append([])
             room = _PAGE_CHARACTERS - used
-        groups[-1].append(j)
+        pieces[-1].append((name, columns))
         room -= width
-    return groups
+    return pieces
+
+
+def _latex_spans(grid: Grid, sets: list[tuple[str, list[int]]]) -> list[str]:
+    cells, rules, first = [""] * len(grid.settings), "", len(grid.settings) + 1
+    for name, columns in sets:
+        cells.append(rf"\multicolumn{{{len(columns)}}}{{c}}{_latex_text(grid.labels.get(name, name))}")
+        rules += rf"\cmidrule(lr){{{first}-{first + len(columns) - 1}}}"
+        first += len(columns)
+    return [" & ".join(cells) + r" \\", rules]
 
 
 def latex(grid: Grid) -> str:
     """To be \\input in a document that loads booktabs. A table too large for a page comes in pieces."""
+    settings = [grid.labels.get(name, name) for name in grid.settings]
+    header = list(grid.header) if grid.spans else [grid.labels.get(name, name) for name in grid.header]
     lines = []
-    for group in _column_groups(grid):
-        header = " & ".join(map(_latex_text, grid.settings + [grid.header[j] for j in group]))
+    for sets in _pieces(grid, settings + header):
+        columns = [j for _, own in sets for j in own]
+        top = [rf"\noindent\begin{{tabular}}{{{'l' * len(settings)}{'r' * len(columns)}}}", r"\toprule"]
+        top += _latex_spans(grid, sets) if grid.spans else []
+        top += [" & ".join(map(_latex_text, settings + [header[j] for j in columns])) + r" \\", r"\midrule"]
         for start in range(0, len(grid.rows), _PAGE_ROWS):
-            lines += [rf"\noindent\begin{{tabular}}{{{'l' * len(grid.settings)}{'r' * len(group)}}}", r"\toprule"]
-            lines += [rf"{header} \\", r"\midrule"]
-            for settings, entries in grid.rows[start : start + _PAGE_ROWS]:
-                cells = [*map(_latex_text, settings), *(_latex_entry(entries[j]) for j in group)]
+            lines += top
+            for labels, entries in grid.rows[start : start + _PAGE_ROWS]:
+                cells = [*map(_latex_text, labels), *(_latex_entry(entries[j]) for j in columns)]
                 lines.append(" & ".join(cells) + r" \\")
             lines += [r"\bottomrule", r"\end{tabular}\par\medskip"]
     body = "\n".join(lines)

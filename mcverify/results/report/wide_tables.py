@@ -1,35 +1,105 @@
-"""Tables with a row for each cell and a column for each claim or outcome."""
+"""Tables with a row for each cell, method and position, and columns for each claim or outcome."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 
-from mcverify.results.report.view import Row, View
+from mcverify.results.report.view import INDEX, METHOD, Row, View
+from mcverify.results.terminal import entries
 from mcverify.results.terminal.grids import Entry, Grid
+from mcverify.results.terminal.measures import side_by_side
 from mcverify.util import formatting
 
-_MARKS = {"violated": "†", "undecided": "?", "vacuous": "v", "inapplicable": "i"}
-_MARKS_NOTE = "† violated; ? undecided; v vacuous; i inapplicable."
+MARKS = {
+    "violated": "†", "appears_violated": "‡", "undecided": "?", "appears_to_match": "m", "appears_to_hold": "h",
+    "vacuous": "v", "inapplicable": "i",
+}  # fmt: skip
+Entries = Callable[[View, Row], dict[str, Entry]]  # a row's entries, by the names of their columns
+_SIGNS = {"at_most": "≤", "at_least": "≥", "equals": "="}
+_BLANK = Entry("")
+
+
+def marks_note(verdicts: Collection[str]) -> str:
+    """What the marks of these verdicts mean."""
+    used = [verdict for verdict in MARKS if verdict in verdicts]
+    note = "; ".join(f"{MARKS[verdict]} {verdict.replace('_', ' ')}" for verdict in used)
+    if any(verdict.startswith("appears") for verdict in used):
+        return f"{note}. A verdict that only appears so is not guaranteed."
+    return f"{note}." if note else ""
+
+
+def _estimate(view: View, row: Row) -> dict[str, Entry]:
+    claim = view.record(row["cell"]).claims[row["claim"]]
+    estimate = Entry(entries.estimate(view.result, row), MARKS.get(row["verdict"], ""))
+    claimed = entries.claimed(view.result, row)
+    if claim.kind not in entries.RATE_KINDS:
+        return {
+            "difference" if claim.other else "estimate": estimate,
+            "claimed": Entry(f"{_SIGNS[claim.side]} {claimed}"),
+        }
+    found = {"estimate": estimate, "claimed": Entry(f"{'=' if claim.exact or claimed == '1' else '≥'} {claimed}")}
+    if claim.bound is not None:
+        found["bound"] = Entry(claim.other or formatting.number(row["bound"]))
+    return found
+
+
+def _tightness(view: View, row: Row) -> dict[str, Entry]:
+    return {"": Entry(formatting.number(row["tightness"], 3) or "–", MARKS.get(row["verdict"], ""))}
+
+
+def _mean(view: View, row: Row) -> dict[str, Entry]:
+    return {"": Entry(entries.mean(view.result, row))}
 
 
 def wide_tables(view: View) -> Iterator[Grid]:
-    settings = {
-        cell: [formatting.setting(values[name]) for name in view.telling] for cell, values in view.cells.items()
-    }
-    blank = Entry("")
-
-    def table(name: str, caption: str, groups: dict[str, list[Row]], entry: Callable[[Row], Entry]) -> Grid:
-        entries = [{row["cell"]: entry(row) for row in rows} for rows in groups.values()]
-        rows = [(own, [found.get(cell, blank) for found in entries]) for cell, own in settings.items()]
-        return Grid(name, caption, view.telling, list(groups), rows)
-
-    def marked(value: str, row: Row) -> Entry:
-        return Entry(value, _MARKS.get(row["verdict"], ""))
-
-    if view.claims:
-        caption = f"Coverage, or the mean, as estimate (MCSE). {_MARKS_NOTE}"
-        yield table(
-            "estimates", caption, view.claims, lambda r: marked(formatting.with_error(r["estimate"], r["mcse"]), r)
-        )
-        caption = f"Tightness: the simulated quantile, or mean, over the bound. {_MARKS_NOTE}"
-        yield table("tightness", caption, view.claims, lambda r: marked(formatting.number(r["tightness"], 3), r))
+    settings = {name: view.title(name) for name in view.telling}
+    claims = {name: view.claim_title(name) for name in view.claims}
+    outcomes = {name: view.title(name) for name in view.outcomes}
+    caption = "Coverage, or the mean, as estimate (MCSE), beside what is claimed."
+    yield from _grids(view, Grid("estimates", caption, labels=settings | claims), view.claims, _estimate)
+    caption = "Tightness: the simulated quantile, or mean, over the bound."
+    yield from _grids(view, Grid("tightness", caption, labels=settings | claims), view.claims, _tightness)
+    if view.methods:
+        yield side_by_side(view.result.measures())._replace(labels=settings)
     caption = "Each outcome's mean, as estimate (MCSE)."
-    yield table("outcomes", caption, view.outcomes, lambda r: Entry(formatting.with_error(r["mean"], r["mcse"])))
+    yield from _grids(view, Grid("outcomes", caption, labels=settings | outcomes), view.outcomes, _mean)
+
+
+def _grids(view: View, empty: Grid, subjects: dict[str, list[Row]], entries_of: Entries) -> Iterator[Grid]:
+    """Numbers and arrays in tables of their own, so that neither is mostly blank."""
+    arrays = {name: rows for name, rows in subjects.items() if view.is_array(rows)}
+    numbers = {name: rows for name, rows in subjects.items() if name not in arrays}
+    if numbers:
+        yield _filled(view, empty, numbers, entries_of)
+    if arrays:
+        yield _filled(view, empty._replace(name=f"{empty.name}-by-index") if numbers else empty, arrays, entries_of)
+
+
+def _filled(view: View, empty: Grid, subjects: dict[str, list[Row]], entries_of: Entries) -> Grid:
+    found: dict[tuple[str, str | None, int | None], dict[tuple[str, str], Entry]] = {}
+    columns: dict[tuple[str, str], None] = {}
+    for name, rows in subjects.items():
+        for row in rows:
+            own = {(name, part): entry for part, entry in entries_of(view, row).items()}
+            found.setdefault((row["cell"], row[METHOD], row[INDEX]), {}).update(own)
+            columns |= dict.fromkeys(own)
+    cells = {cell: [formatting.setting(row[name]) for name in view.telling] for cell, row in view.cells.items()}
+    cell_order, methods = {cell: j for j, cell in enumerate(cells)}, [None, *view.methods]
+    places = sorted(found, key=lambda place: (cell_order[place[0]], methods.index(place[1]), place[2] or 0))
+    lines = [
+        (
+            [*cells[place[0]], *(str(key) for key in place[1:] if key is not None)],
+            [found[place].get(c, _BLANK) for c in columns],
+        )
+        for place in places
+    ]
+    axes = {view.axis_of(rows[0]) for rows in subjects.values() if view.is_array(rows)}
+    axis = [] if not axes else ["index"] if len(axes) > 1 else list(axes)
+    has_parts = any(part for _, part in columns)
+    grid = empty._replace(
+        settings=[*view.telling, *(["method"] if view.methods else []), *axis],
+        header=[part if has_parts else name for name, part in columns],
+        spans=[name for name, _ in columns] if has_parts else (),
+        rows=lines,
+        labels={name: view.title(name) for name in axis} | dict(empty.labels),
+    )
+    verdicts = {row["verdict"] for rows in subjects.values() for row in rows if "verdict" in row}
+    return grid._replace(caption=f"{empty.caption} {marks_note(verdicts)}".strip()).with_limits_explained()

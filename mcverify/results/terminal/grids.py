@@ -1,12 +1,10 @@
 """A table of finished entries, before it is set for a terminal, a page or a paper."""
 
-import math
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from mcverify.util import formatting
-
-LIMITS_NOTE = "> and < give a one-sided 95% limit where every replicate, or none, had the event."
-_LIMIT_ERROR = 0.05
+from mcverify.results.terminal.entries import LIMITS_NOTE, is_limit
 
 
 class Entry(NamedTuple):
@@ -17,20 +15,18 @@ class Entry(NamedTuple):
 class Grid(NamedTuple):
     name: str
     caption: str
-    settings: list[str]  # the first columns
-    header: list[str]  # the others
-    rows: list[tuple[list[str], list[Entry]]]
+    settings: Sequence[str] = ()  # the first columns
+    header: Sequence[str] = ()  # the others
+    rows: Sequence[tuple[list[str], list[Entry]]] = ()
+    spans: Sequence[str] = ()  # if columns come in sets, the name of each one's set
+    labels: Mapping[str, str] = {}  # what LaTeX shows for a name
 
+    def sets(self) -> list[tuple[str, list[int]]]:
+        """Each set's name and columns. Without sets, each column stands alone."""
+        if not self.spans:
+            return [("", [j]) for j in range(len(self.header))]
+        return [(name, list(js)) for name, js in itertools.groupby(range(len(self.spans)), self.spans.__getitem__)]
 
-def rate(estimate: float | None, mcse: float | None, replicates: int) -> str:
-    """A share of replicates as "estimate (MCSE)". One of 0 or 1 has no MCSE, so it is shown as an exact limit."""
-    if estimate not in (0, 1) or not replicates:
-        return formatting.with_error(estimate, mcse)
-    limit = -math.expm1(math.log(_LIMIT_ERROR) / replicates)
-    places = 1 - math.floor(math.log10(limit))
-    limit = math.ceil(limit * 10**places) / 10**places  # outwards, so that it stays a limit
-    return f"> {1 - limit:.{places}f}" if estimate else f"< {limit:.2g}"
-
-
-def has_limits(grid: Grid) -> bool:
-    return any(entry.value.startswith(("<", ">")) for _, entries in grid.rows for entry in entries)
+    def with_limits_explained(self) -> "Grid":
+        has_limits = any(is_limit(entry.value) for _, entries in self.rows for entry in entries)
+        return self._replace(caption=f"{self.caption} {LIMITS_NOTE}") if has_limits else self

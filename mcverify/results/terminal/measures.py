@@ -8,7 +8,7 @@ from rich.console import Group, RenderableType
 
 from mcverify.evidence.measure_table import Reading
 from mcverify.evidence.measures import RATES
-from mcverify.results.terminal import grids
+from mcverify.results.terminal.entries import rate
 from mcverify.results.terminal.grids import Entry, Grid
 from mcverify.results.terminal.overview import line, table
 from mcverify.util import formatting
@@ -41,7 +41,7 @@ def side_by_side(measures: pa.Table) -> Grid:
         setting = tuple(_exact(row[name]) for name in settings)
         method = _exact(row[method_column]) if method_column else "estimate (MCSE)"
         if row["measure"] in RATES:
-            entries[setting][row["measure"]][method] = grids.rate(row["estimate"], row["mcse"], row["replicates"])
+            entries[setting][row["measure"]][method] = rate(row["estimate"], row["mcse"], row["replicates"])
         else:
             entries[setting][row["measure"]][method] = formatting.with_error(row["estimate"], row["mcse"])
         counts[setting][method].append((row["replicates"], row["missing"]))
@@ -54,7 +54,7 @@ def side_by_side(measures: pa.Table) -> Grid:
             found["missing"][method] = " to ".join(f"{count:,}" for count in sorted({min(missing), max(missing)}))
         rows += [([*setting, name], [Entry(row.get(m) or "–") for m in methods]) for name, row in found.items()]
     grid = Grid("measures", "Each entry is an estimate (MCSE).", [*settings, "measure"], methods, rows)
-    return grid._replace(caption=f"{grid.caption} {grids.LIMITS_NOTE}") if grids.has_limits(grid) else grid
+    return grid.with_limits_explained()
 
 
 def measures_overview(measures: pa.Table) -> RenderableType:

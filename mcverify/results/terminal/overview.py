@@ -18,6 +18,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mcverify.evidence.verdicts import APPARENT, VERDICTS
+from mcverify.results.terminal import entries
 from mcverify.util import formatting, spans
 
 if TYPE_CHECKING:
@@ -31,7 +32,6 @@ COLOURS = {
     "matches": "green",
     "holds": "green",
 }
-_RATES = ("probability", "always")  # the kinds whose estimate is a probability
 
 
 def terminal() -> Console:
@@ -42,18 +42,10 @@ def terminal() -> Console:
     return console
 
 
-def _rendered(content: RenderableType) -> Console:
+def as_text(content: RenderableType) -> str:
     console = Console(file=io.StringIO(), record=True, width=160, color_system=None, force_jupyter=False)
     console.print(content)
-    return console
-
-
-def as_text(content: RenderableType) -> str:
-    return "\n".join(line.rstrip() for line in _rendered(content).export_text().splitlines())
-
-
-def as_html(content: RenderableType) -> str:
-    return _rendered(content).export_html(inline_styles=True, code_format="<pre>{code}</pre>")
+    return "\n".join(line.rstrip() for line in console.export_text().splitlines())
 
 
 def line(words: object, style: str = "") -> Text:
@@ -182,10 +174,15 @@ def _shortfall(row: dict[str, Any]) -> float:
     """How near a row comes to breaking its claim: the larger, the worse."""
     if row["estimate"] is None or row["claimed"] is None:
         return -math.inf
-    if row["kind"] in _RATES:
+    if row["kind"] in entries.RATE_KINDS:
         return float(row["claimed"] - row["estimate"])
     gap = abs(row["estimate"] - row["claimed"]) / (row["mcse"] or 1e-300)
     return float(-gap if row["verdict"] in ("holds", "appears_to_hold") else gap)
+
+
+def urgency(row: dict[str, Any]) -> tuple[int, float]:
+    """Sorts the worst position of a curve first."""
+    return VERDICTS.index(row["verdict"]), -_shortfall(row)
 
 
 def _has_positions(table: pa.Table, key: str) -> bool:
@@ -199,7 +196,7 @@ def _one_row_for_each_curve(summary: pa.Table) -> pa.Table:
     rows = []
     for _, group in itertools.groupby(summary.to_pylist(), lambda row: (row["cell"], row["claim"], row.get("method"))):
         curve = list(group)
-        worst = min(curve, key=lambda row: (VERDICTS.index(row["verdict"]), -_shortfall(row)))
+        worst = min(curve, key=urgency)
         if worst["index"] is not None:
             counts = f"the worst of {formatting.count(len(curve), 'position')}: {_counted(r['verdict'] for r in curve)}"
             worst["note"] = "; ".join(filter(None, (counts, worst["note"])))
@@ -236,7 +233,7 @@ def _verdicts(result: "Result", names: list[str]) -> list[RenderableType]:
     notes: dict[str, int] = {}
     cells = []
     for row in rows:
-        note, is_rate = row["note"], row["kind"] in _RATES
+        note, is_rate = row["note"], row["kind"] in entries.RATE_KINDS
         if row["verdict"] == "violated" and not row["fallacy"] and row["witness"] is not None:
             note = "; ".join(filter(None, (note, f"witness: {replay_command(result, row['cell'], row['witness'])}")))
         mark = f" [{notes.setdefault(note, len(notes) + 1)}]" if note else ""
@@ -244,8 +241,8 @@ def _verdicts(result: "Result", names: list[str]) -> list[RenderableType]:
             [
                 subject(row, "claim") + ("*" if row["fallacy"] else ""),
                 line(row["verdict"], COLOURS.get(row["verdict"], "dim")) + line(mark, "not bold dim"),
-                formatting.level(row["claimed"]) if is_rate else formatting.number(row["claimed"]),
-                formatting.with_error(row["estimate"], row["mcse"]),
+                entries.claimed(result, row),
+                entries.estimate(result, row),
                 formatting.number(row["bound"], 5) if is_rate else "",
                 formatting.number(row["tightness"], 3),
             ]
@@ -254,6 +251,8 @@ def _verdicts(result: "Result", names: list[str]) -> list[RenderableType]:
     remarks = [f"[{mark}] {note}" for note, mark in notes.items()]
     if any(row["fallacy"] for row in rows):
         remarks.append("* a known fallacy")
+    if any(entries.is_limit(str(cell[3])) for cell in cells):
+        remarks.append(entries.LIMITS_NOTE)
     if is_cut:
         remarks.append(f"The {len(rows)} most pressing of {len(result.shown):,} rows; the summary table has all.")
     footer = line(guarantee(result.shown, result.manifest.delta))
@@ -273,7 +272,7 @@ def _outcomes(result: "Result", names: list[str]) -> list[RenderableType]:
     cells = [
         [
             subject(r, "outcome"),
-            formatting.with_error(r["mean"], r["mcse"]),
+            entries.mean(result, r),
             *(formatting.number(r[k]) for k in ("sd", "min", "q50", "max")),
         ]
         for r in rows
