@@ -10,7 +10,7 @@ from collections.abc import Iterable
 REVISIONS = {
     "streams": 1,  # Philox's counters and keys
     "generator": 1,  # the seeding of the NumPy generator that a plain Python function gets
-    "samplers": 1,  # the methods of mc.Rng
+    "samplers": 2,  # the methods of mc.Rng
     "numpy": 1,  # our compiled versions of NumPy's and SciPy's functions
     "draws": 1,  # mcverify.kernels.draws
     "lasso_solvers": 1,

@@ -51,7 +51,8 @@ class _Kernel(_Compiled):
 
     def add_overload(self, compiled: Any) -> None:
         super().add_overload(compiled)
-        if getattr(sys.modules[self.__module__], self.__name__, None) is self:  # so that another process finds it
+        is_importable = getattr(sys.modules[self.__module__], self.__name__, None) is self
+        if is_importable and not self.targetoptions["forceinline"]:
             call_by_name(self, compiled)
 
 
@@ -118,6 +119,16 @@ def routine(function: Function) -> Function:
 def shared_routine(function: Function) -> Function:
     """A routine that is large, or has many callers: like a kernel it is cached on disk, and called without a copy."""
     return kernel(function, _nrt=False)
+
+
+def brief_routine(function: Function) -> Function:
+    """A shared routine that keeps the GIL, so that Python's threads take turns in it."""
+    return kernel(function, _nrt=False, nogil=False)
+
+
+def shared_inline(function: Function) -> Function:
+    """A brief routine that is pasted into its callers from the cache, so that its set-up can leave their loops."""
+    return kernel(function, _nrt=False, nogil=False, forceinline=True)
 
 
 def inline(function: Function) -> Function:

@@ -13,17 +13,19 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mcverify.kernels.compiler.jit import Array, Word, address_of, callback, inline, kernel
+from mcverify.kernels.compiler.jit import Array, Word, address_of, brief_routine, callback, inline, shared_inline
+from mcverify.kernels.numerics.elementary import as_bits
 from mcverify.kernels.numerics.linear import copy
 from mcverify.kernels.numerics.scratch import aligned_rows
-from mcverify.kernels.random.draws import fill_firsts, fill_rows
+from mcverify.kernels.random.draws import BITS, UNIFORM, fill_firsts, fill_rows
+from mcverify.kernels.random.streams import uniform
 
 SOURCES = 3  # BITS, NORMAL and EXPONENTIAL, each from the substream of its own number
 _AREA = 2048
 _WIDEST = 512
 
 # A state is an array of int64: these entries, then one of each of the next for every source, then the buffers.
-KEY, _SEEN, _HAS_SPILLED, REPLICATE = range(4)
+KEY, _SEEN, HAS_SPILLED, REPLICATE = range(4)
 _CURSOR, _END, _WIDTH, _FETCHED, _FETCHED_FOR, _SPILLS, _SPILLED_DRAWS, _SINCE, _USUAL = range(4, 40, 4)
 _PREFETCH, _REFILL = 40, 41  # addresses: linking these in would triple the time to compile a user's function
 _HEADER = 43
@@ -139,8 +141,8 @@ def begin(address: int, replicate: int, lane: int, widths: tuple[int, int, int])
 def finish(address: int) -> None:
     """Note how much a replicate used of each source that ran out, and drop the rest."""
     state = _integers_at(address)
-    if _rarely(state[_HAS_SPILLED] != 0):
-        state[_HAS_SPILLED] = False
+    if _rarely(state[HAS_SPILLED] != 0):
+        state[HAS_SPILLED] = False
         for source in range(SOURCES):
             if state[_FETCHED_FOR + source] == state[REPLICATE]:
                 state[_SPILLS + source] += 1
@@ -165,7 +167,7 @@ def _refill(address: int, source: int, asked: int) -> int:
     area = _floats_at(address)[start : start + size]
     fill_rows(source, np.uint64(state[KEY]), state[REPLICATE], substream, position, 1 << 33, area)
     state[_FETCHED + source], state[_FETCHED_FOR + source] = fetched + size, state[REPLICATE]
-    state[_END + source], state[_HAS_SPILLED] = start + size, True
+    state[_END + source], state[HAS_SPILLED] = start + size, True
     return start + skipped
 
 
@@ -179,14 +181,43 @@ def next_draw(address: int, source: int) -> float:
     return _floats_at(address)[np.uint64(cursor)]
 
 
-@kernel
-def next_draws(address: int, source: int, out: Array) -> None:
-    """The same values as that many calls to `next_draw`."""
-    state, done = _integers_at(address), 0
+@shared_inline
+def next_variate(address: int, law: int) -> float:
+    """One standard draw. UNIFORM is made from BITS."""
+    draw = next_draw(address, BITS if law == UNIFORM else law)
+    return uniform(as_bits(draw)) if law == UNIFORM else draw
+
+
+@brief_routine
+def next_variates(address: int, law: int, loc: float, scale: float, out: Array) -> None:
+    """loc + scale × the values of that many calls to `next_variate`. BITS are left as they are."""
+    state, done, source = _integers_at(address), 0, BITS if law == UNIFORM else law
     while done < out.size:
         cursor = state[_CURSOR + source]
         if cursor == state[_END + source]:
             cursor = _call(state[_REFILL], address, source, out.size - done)
         count = min(out.size - done, state[_END + source] - cursor)
-        copy(_floats_at(address)[cursor:], out[done : done + count])
+        draws, part = _floats_at(address)[cursor:], out[done : done + count]
+        if law == BITS:
+            copy(draws, part)
+        elif law == UNIFORM:
+            for i in range(part.size):
+                part[i] = loc + scale * uniform(as_bits(draws[i]))
+        else:
+            for i in range(part.size):
+                part[i] = loc + scale * draws[i]
         state[_CURSOR + source], done = cursor + count, done + count
+
+
+@brief_routine
+def restart(address: int, key: int, replicate: int) -> None:
+    """Go to the start of any replicate, in a state that does not prefetch. The key is given as an int64."""
+    state = _integers_at(address)
+    state[KEY], state[REPLICATE], state[HAS_SPILLED] = key, replicate, False
+    for source in range(SOURCES):
+        state[_CURSOR + source], state[_FETCHED_FOR + source] = state[_END + source], -1
+
+
+def copy_progress(source: Array, target: Array) -> None:
+    """Make a state go on as another would, which may come from another process."""
+    target[:_PREFETCH], target[_HEADER:] = source[:_PREFETCH], source[_HEADER:]

@@ -9,7 +9,7 @@ from numba.extending import intrinsic
 
 from mcverify.kernels.compiler.jit import Array
 from mcverify.kernels.random import buffered
-from mcverify.kernels.random.rng import Rng
+from mcverify.kernels.random.generator.compiled import rng_at
 
 
 @intrinsic
@@ -32,8 +32,8 @@ def _store(typing_context: Any, out: Any, column: Any, outcomes: Any) -> Any:
 def replicate_loop(function: Any) -> Any:
     """A compiled loop that calls function(rng, *arguments) for columns start to stop of `out`."""
 
-    def loop(rng: Rng, arguments: tuple[Any, ...], first: int, start: int, stop: int, out: Array) -> None:
-        address = rng.address
+    def loop(address: int, arguments: tuple[Any, ...], first: int, start: int, stop: int, out: Array) -> None:
+        rng = rng_at(address)
         while start < stop:
             lanes = buffered.prefetch(address, first + start, stop - start)
             widths = buffered.widths_of(address)

@@ -1,228 +1,166 @@
-"""One draw from each law. Every sampler takes a buffered state's address and two parameters."""
+"""One draw from each law that is not a formula of standard draws. Callers check the parameters."""
 
 import math
 
 import numpy as np
 from numba import int64
 
-from mcverify.kernels.compiler.jit import Array, Word, inline, kernel
-from mcverify.kernels.numerics.elementary import as_bits, expm1
+from mcverify.kernels.compiler.jit import Word, brief_routine, inline, shared_inline
+from mcverify.kernels.numerics.elementary import as_bits
 from mcverify.kernels.random import rejection
-from mcverify.kernels.random.buffered import next_draw
-from mcverify.kernels.random.draws import BITS, EXPONENTIAL, NORMAL
+from mcverify.kernels.random.buffered import next_variate
+from mcverify.kernels.random.draws import BITS, EXPONENTIAL, NORMAL, UNIFORM
 from mcverify.kernels.random.rejection import REJECTED
-from mcverify.kernels.random.streams import uniform as to_unit
+from mcverify.kernels.random.squeezes import TABULATED, log_factorial
+
+HALF, LOW_HALF = np.uint64(32), np.uint64(0xFFFFFFFF)
+SAFE_SHAPE = 0.1  # a gamma variate of this shape underflows with probability 1e-30
+FEW_TRIALS = 4  # so many are simply run
+_FEW_BALLS = 10  # so many are simply drawn from the urn
+_HAT_SLOPE, _HAT_OFFSET = 2.0 * math.sqrt(2.0 / math.e), 3.0 - 2.0 * math.sqrt(3.0 / math.e)
 
 
 @inline
 def _word(address: int) -> Word:
-    return as_bits(next_draw(address, BITS))
+    return as_bits(next_variate(address, BITS))
 
 
-@inline
-def _unit(address: int) -> float:
-    return to_unit(_word(address))
-
-
-@inline
-def to_uniform(draw: float, low: float, high: float) -> float:
-    if not low <= high:
-        raise ValueError("high must be at least low")
-    return low + (high - low) * to_unit(as_bits(draw))
-
-
-@inline
-def to_normal(draw: float, loc: float, scale: float) -> float:
-    if not scale >= 0:
-        raise ValueError("scale must be at least 0")
-    return loc + scale * draw
-
-
-@inline
-def to_pareto(draw: float, a: float, _: float) -> float:
-    if not a > 0:
-        raise ValueError("a must be above 0")
-    power = draw * (1.0 / a)
-    return expm1(power) if power < 700.0 else np.inf
-
-
-@inline
-def uniform(address: int, low: float, high: float) -> float:
-    return to_uniform(next_draw(address, BITS), low, high)
-
-
-@inline
-def normal(address: int, loc: float, scale: float) -> float:
-    return to_normal(next_draw(address, NORMAL), loc, scale)
-
-
-@inline
-def exponential(address: int, loc: float, scale: float) -> float:
-    return to_normal(next_draw(address, EXPONENTIAL), loc, scale)
-
-
-@inline
-def pareto(address: int, a: float, _: float) -> float:
-    return to_pareto(next_draw(address, EXPONENTIAL), a, 0.0)
-
-
-# The samplers that are a function of one draw, so that an array of them is one vector loop.
-ELEMENTWISE = {
-    uniform: (BITS, to_uniform),
-    normal: (NORMAL, to_normal),
-    exponential: (EXPONENTIAL, to_normal),
-    pareto: (EXPONENTIAL, to_pareto),
-}
-
-
-@inline
-def lognormal(address: int, mean: float, sigma: float) -> float:
-    return math.exp(normal(address, mean, sigma))
-
-
-@inline
-def laplace(address: int, loc: float, scale: float) -> float:
-    return to_normal(math.copysign(next_draw(address, EXPONENTIAL), next_draw(address, BITS)), loc, scale)
-
-
-@inline
-def cauchy(address: int, _: float, __: float) -> float:
-    return next_draw(address, NORMAL) / next_draw(address, NORMAL)
-
-
-@inline
-def _large_gamma(address: int, shape: float) -> float:
-    value = REJECTED
-    while value == REJECTED:
-        value = rejection.gamma_attempt(shape, next_draw(address, NORMAL), next_draw(address, EXPONENTIAL))
-    return value
-
-
-@inline
-def gamma(address: int, shape: float, scale: float) -> float:
-    if not (0 <= shape < np.inf and scale >= 0):
-        raise ValueError("shape and scale must be finite and at least 0")
-    if shape == 1:
-        return scale * next_draw(address, EXPONENTIAL)
+@shared_inline
+def gamma(address: int, shape: float) -> float:
+    if not shape < np.inf:
+        return shape
+    if shape == 1.0:
+        return next_variate(address, EXPONENTIAL)
     if shape == 0.5:
-        return 0.5 * scale * next_draw(address, NORMAL) ** 2
-    value = scale * _large_gamma(address, shape + 1.0 if shape < 1 else float(shape))
-    return value * math.exp(-next_draw(address, EXPONENTIAL) / shape) if shape < 1 else value
+        normal = next_variate(address, NORMAL)
+        return 0.5 * normal * normal
+    value, raised = REJECTED, shape + 1.0 if shape < 1.0 else shape
+    while value == REJECTED:
+        value = rejection.gamma_attempt(raised, next_variate(address, NORMAL), next_variate(address, EXPONENTIAL))
+    return value * math.exp(-next_variate(address, EXPONENTIAL) / abs(shape)) if shape < 1.0 else value
 
 
-@inline
-def chisquare(address: int, df: float, _: float) -> float:
-    if not df > 0:
-        raise ValueError("df must be above 0")
-    return gamma(address, 0.5 * df, 2.0)
+@brief_routine
+def log_gamma(address: int, shape: float) -> float:
+    """The logarithm of a gamma variate, which a small shape does not make underflow."""
+    return math.log(gamma(address, shape + 1.0)) - next_variate(address, EXPONENTIAL) / abs(shape)
 
 
-@inline
-def student(address: int, df: float, _: float) -> float:
-    return next_draw(address, NORMAL) * math.sqrt(df / chisquare(address, df, 0.0))
-
-
-@inline
+@shared_inline
 def beta(address: int, a: float, b: float) -> float:
-    if not (0 < a < np.inf and 0 < b < np.inf):
-        raise ValueError("a and b must be finite and above 0")
-    if min(a, b) >= 0.5:
-        x = gamma(address, a, 1.0)
-        return x / (x + gamma(address, b, 1.0))
-    # Both gammas may underflow, so their ratio is formed first.
-    exponent = next_draw(address, EXPONENTIAL) / a - next_draw(address, EXPONENTIAL) / b
-    return 1.0 / (1.0 + math.exp(exponent) * _large_gamma(address, b + 1.0) / _large_gamma(address, a + 1.0))
+    if a < SAFE_SHAPE and b < SAFE_SHAPE:
+        return 1.0 / (1.0 + math.exp(log_gamma(address, b) - log_gamma(address, a)))
+    x = gamma(address, a)
+    return x / (x + gamma(address, b))
 
 
-@inline
-def binomial(address: int, n: int, p: float) -> int:
-    if not (0 <= n < 2**53 and 0 <= p <= 1 and n == int64(n)):
-        raise ValueError("n must be a whole number from 0, and p must lie in [0, 1]")
-    if n <= 4:
+@shared_inline
+def binomial(address: int, n: float, p: float) -> int:
+    trials = int64(n)
+    if trials <= FEW_TRIALS:
         successes = 0
-        for _ in range(int64(n)):
-            successes += _unit(address) < p
+        for _ in range(trials):
+            successes += next_variate(address, UNIFORM) < p
         return successes
     count = REJECTED
     while count == REJECTED:
-        count = rejection.binomial_attempt(float(n), min(float(p), 1.0 - p), _unit(address), _unit(address))
-    return int64(n - count if p > 0.5 else count)
+        u, v = next_variate(address, UNIFORM), next_variate(address, UNIFORM)
+        count = rejection.binomial_attempt(float(trials), 1.0 - p if p > 0.5 else p, u, v)
+    return trials - int64(count) if p > 0.5 else int64(count)
 
 
-@inline
-def poisson(address: int, lam: float, _: float) -> int:
-    if not 0 <= lam < 2**52:
-        raise ValueError("lam must lie in [0, 2⁵²)")
+@shared_inline
+def poisson(address: int, mean: float) -> int:
     count = REJECTED
     while count == REJECTED:
-        count = rejection.poisson_attempt(float(lam), _unit(address), _unit(address))
+        count = rejection.poisson_attempt(mean, next_variate(address, UNIFORM), next_variate(address, UNIFORM))
     return int64(count)
 
 
-@inline
-def integers(address: int, low: int, high: int) -> int:
-    """Uniform on low ... high, both included, without bias: Lemire's (2019) method, or masking past 2³²."""
-    if high < low:
-        raise ValueError("high must be above low")
-    last, half, low_half = np.uint64(high) - np.uint64(low), np.uint64(32), np.uint64(0xFFFFFFFF)
-    if last < low_half:
-        size = last + np.uint64(1)
-        product = (_word(address) >> half) * size
-        while product & low_half < size and product & low_half < (low_half - last) % size:
-            product = (_word(address) >> half) * size
-        return int64(low) + int64(product >> half)
-    mask = last
-    for shift in (1, 2, 4, 8, 16, 32):
-        mask |= mask >> np.uint64(shift)
-    value = _word(address) & mask
-    while value > last:
+@shared_inline
+def integers(address: int, low: int, last: int) -> int:
+    """Uniform on low ... last, without bias: Lemire's (2019) method, or masking past 2³². Both wrap like uint64s."""
+    span = np.uint64(last) - np.uint64(low)
+    if span < LOW_HALF:
+        size = span + np.uint64(1)
+        while True:
+            product = (_word(address) >> HALF) * size
+            if product & LOW_HALF >= size or product & LOW_HALF >= (LOW_HALF - span) % size:
+                return int64(np.uint64(low) + (product >> HALF))
+    mask = np.uint64(0)
+    while mask < span:
+        mask += mask + np.uint64(1)
+    while True:
         value = _word(address) & mask
-    return int64(low) + int64(value)
+        if value <= span:
+            return int64(np.uint64(low) + value)
 
 
-@kernel
-def shuffle(address: int, values: Array, count: int) -> None:
-    """Put a uniformly random sample in the first `count` places."""
-    for i in range(min(count, values.size - 1)):
-        j = np.uint64(integers(address, i, values.size - 1))
-        values[i], values[j] = values[j], values[i]
+@inline
+def _log_factorial(k: float) -> float:
+    return log_factorial(k) if k < TABULATED else math.lgamma(k + 1.0)
 
 
-@kernel
-def choose(address: int, population: int, count: int, replace: bool) -> Array:
-    if count < 0 or (population < 1 and count > 0) or (count > population and not replace):
-        raise ValueError("cannot take a sample of this size from this population")
-    if not replace and count * max(count, 32) > 16 * population:
-        chosen = np.arange(population)
-        shuffle(address, chosen, count)
-        return chosen[:count]
-    chosen, done = np.empty(count, np.int64), 0
-    while done < count:  # a small sample skips repeats, and never lists the population
-        chosen[done], repeats = integers(address, 0, population - 1), 0
-        for earlier in range(0 if replace else done):
-            repeats += chosen[earlier] == chosen[done]
-        done += repeats == 0
-    return chosen
+@inline
+def _log_urn_weight(k: float, marked: float, total: float, taken: float) -> float:
+    others = _log_factorial(taken - k) + _log_factorial(total - marked - taken + k)
+    return -(_log_factorial(k) + _log_factorial(marked - k) + others)
 
 
-@kernel
-def choose_weighted(address: int, population: int, count: int, replace: bool, p: Array) -> Array:
-    totals, total, possible = np.empty(p.size), 0.0, 0
-    for j in range(p.size):
-        total, possible = total + (p[j] if p[j] >= 0 else np.nan), possible + (p[j] > 0)
-        totals[j] = total
-    if p.size != population or not abs(total - 1.0) < 1e-7 or (count > possible and not replace):
-        raise ValueError("p must hold a probability for each member, sum to 1, and allow a sample of this size")
-    chosen = np.empty(count, np.int64)
-    for i in range(count):
-        target, low, size = _unit(address) * totals[p.size - 1], 0, p.size
-        while size > 1:
-            low, size = low + size // 2 * (totals[low + size // 2 - 1] < target), size - size // 2
-        chosen[i] = low
-        if not replace:  # summed again, since subtracting would leave the member a rounding error's chance
-            total = totals[low] = totals[low - 1] if low else 0.0
-            p = p.copy() if i == 0 else p
-            p[low] = 0.0
-            for j in range(low + 1, p.size):
-                totals[j] = total = total + p[j]
-    return chosen
+@inline
+def _by_ratio_of_uniforms(address: int, marked: float, total: float, taken: float) -> float:
+    """Stadlober (1990), for at most half of the balls marked and at most half taken."""
+    share = marked / total
+    width = _HAT_SLOPE * math.sqrt(taken * share * (1.0 - share) * (total - taken) / (total - 1.0) + 0.5) + _HAT_OFFSET
+    peak = _log_urn_weight(np.floor((taken + 1.0) * (marked + 1.0) / (total + 2.0)), marked, total, taken)
+    while True:
+        u = next_variate(address, UNIFORM)
+        k = np.floor(taken * share + 0.5 + width * (next_variate(address, UNIFORM) - 0.5) / u)
+        if 0.0 <= k <= marked and k <= taken and 2.0 * math.log(u) <= _log_urn_weight(k, marked, total, taken) - peak:
+            return float(k)
+
+
+@brief_routine
+def hypergeometric(address: int, good: float, bad: float, sample: float) -> int:
+    total = good + bad
+    marked, taken = min(good, bad), min(sample, total - sample)
+    fewer, more = min(marked, taken), max(marked, taken)  # the law is the same with the two exchanged
+    if fewer > _FEW_BALLS:
+        count = _by_ratio_of_uniforms(address, marked, total, taken)
+    else:
+        count = 0.0
+        for gone in range(int64(fewer)):
+            count += next_variate(address, UNIFORM) * (total - gone) < more - count
+    count = taken - count if good > bad else count
+    return int64(good - count if taken < sample else count)
+
+
+@brief_routine
+def zipf(address: int, a: float) -> int:
+    """Devroye's rejection from a Pareto law, both cut off at the largest int64."""
+    power = a - 1.0
+    reach, first_step = math.expm1(-power * 63.0 * math.log(2.0)), -math.expm1(-power * math.log(2.0))
+    while True:
+        x = np.floor(math.exp(-math.log1p(reach * next_variate(address, UNIFORM)) / power))
+        if x == 1.0:
+            return 1
+        if x < 2.0**63 and next_variate(address, UNIFORM) * x * -math.expm1(-power * math.log1p(1.0 / x)) <= first_step:
+            return int64(x)
+
+
+@brief_routine
+def vonmises(address: int, mu: float, kappa: float) -> float:
+    """Rejection from a wrapped Cauchy law (Best and Fisher, 1979), by half angles, which no kappa makes cancel."""
+    if not 0.0 <= kappa < np.inf:
+        angle = 0.0 if kappa == np.inf else np.nan
+    else:
+        # With t = tan(angle/2) = spread × Cauchy, the ratio of the densities is proportional to c·exp(1 − c).
+        root = math.hypot(1.0, 2.0 * kappa)
+        spread, least = 1.0 / math.sqrt(2.0 * kappa + root), 0.5 + 0.5 / (2.0 * kappa + root)
+        while True:
+            t = spread * next_variate(address, NORMAL) / next_variate(address, NORMAL)
+            c = least + 2.0 * kappa * (t * t / (1.0 + t * t))
+            if next_variate(address, EXPONENTIAL) >= c - 1.0 - math.log(c):
+                break
+        angle = 2.0 * math.atan(t)
+    return float(mu + angle - 2.0 * math.pi * np.rint((mu + angle) / (2.0 * math.pi)))

@@ -12,7 +12,8 @@ import numpy as np
 from mcverify.errors import InputError, describe_exception
 from mcverify.inputs.tables import Table
 from mcverify.kernels.random import buffered
-from mcverify.kernels.random.rng import METHODS, Rng
+from mcverify.kernels.random.generator.methods import METHODS
+from mcverify.kernels.random.rng import Rng
 from mcverify.model.compiling.compiler import compile_loop
 from mcverify.model.experiment import Cell, Raised, Simulation
 from mcverify.util import position
@@ -130,7 +131,7 @@ class CompiledSimulation(FunctionSimulation):
             stop = min(count, _CHECKED - first) if is_checked else count
             loop = self.loop(is_checked, self.argument_types)
             try:
-                loop(Rng(state.ctypes.data), arguments, first, done, stop, out)
+                loop(state.ctypes.data, arguments, first, done, stop, out)
                 done = stop
             except Exception as error:
                 replicate = int(state[buffered.REPLICATE])
@@ -141,16 +142,15 @@ class CompiledSimulation(FunctionSimulation):
         return raised
 
     def _out_of_bounds(self, replicate: int) -> str:
-        state, cause = buffered.new_state(self.cell.key, replicate), "an index is out of bounds"
+        cause = "an index is out of bounds"
         try:
-            self.function(Rng(state.ctypes.data), **self.arguments)
+            self.function(Rng(self.cell.key, replicate), **self.arguments)
         except Exception as error:
             cause = self.describe(error)
         return f"{self.function.__name__}, replicate {replicate}: {cause}. Compiled code would read stray memory there"
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
-        state = buffered.new_state(self.cell.key, replicate)
-        return self.trace(Rng(state.ctypes.data))
+        return self.trace(Rng(self.cell.key, replicate))
 
 
 _compiled: "weakref.WeakKeyDictionary[Any, tuple[str, dict[Any, Any]]]" = weakref.WeakKeyDictionary()
