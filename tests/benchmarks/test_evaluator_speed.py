@@ -1,5 +1,6 @@
 """Cells that come one by one, cells that share a simulation, and long arrays."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -29,11 +30,16 @@ def test_one_tiny_cell_at_a_time(race, pool, out):
     def run(count):
         plan = make_plan(Source("tiny", keys, Path()))
         with open_evaluators([(plan, out)], Options(threads=2, overwrite=True)) as (evaluator,):
+            evaluator.evaluate([plan.setting_for({"tag": -1})], 10**6)  # every worker starts
+            start = time.perf_counter()
             for tag in range(count):
                 evaluator.evaluate([plan.setting_for({"tag": tag})], 10)
             evaluator.finish()
+            return time.perf_counter() - start
 
-    race(f"an evaluation of 1000, on {pool}", "stored" if out else "in memory", run, count=1000, rounds=2)
+    race(
+        f"an evaluation of 1000, on {pool}", "stored" if out else "in memory", run, count=1000, rounds=2, own_clock=True
+    )
 
 
 @pytest.mark.parametrize("values", [1, 20])
