@@ -139,7 +139,7 @@ def test_users_text_stays_text():
         NASTY: {"outcome": "u", "at_most": 0.5, "level": 0.9, "statement": NASTY},
         "../up": {"outcome": "u", "at_most": 0.4},
     }
-    labels = {"tag": r"<script> $\hat\theta_n$ in 100%", "u": NASTY}
+    labels = {"tag": r"<script> $\hat\theta_\min$ in 100%", "u": NASTY}
     result = mc.run(uniforms(), bounds=bounds, grid={"tag": [1, 2, 3]}, labels=labels, outcomes=["u"], out="run")
     page, shown = result.report().read_text(), invoke("show", "run").stdout
     assert "<script>" not in page + result._repr_html_() + Path("run/tables/estimates.md").read_text()
@@ -149,7 +149,7 @@ def test_users_text_stays_text():
         r"{$<$script$>$\$x\_1\textasciicircum{}\{\%\&\textbackslash{}input"
         in Path("run/tables/estimates.tex").read_text()
     )
-    assert r"{$<$script$>$ $\hat\theta_n$ in 100\%}" in Path("run/tables/estimates.tex").read_text()
+    assert r"{$<$script$>$ $\hat\theta_{\min}$ in 100\%}" in Path("run/tables/estimates.tex").read_text()
     if shutil.which("pdflatex"):
         inputs = "".join(rf"\input{{{path}}}" for path in Path("run/tables").glob("*.tex"))
         Path("paper.tex").write_text(

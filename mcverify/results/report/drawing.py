@@ -70,7 +70,7 @@ def draw_curves(view: View, ax: Axes, quantity: Quantity, x: str) -> tuple[list[
             line = _draw_curve(ax, curve.rows, x, style.look(position), quantity.is_failure, among=len(curves))
             is_blank = np.isnan(_heights(curve.rows, quantity.is_failure)).all()
             name = curve.series or curve.setting or "simulated"
-            keys.append((line, f"{name}: no estimate" if is_blank else name))
+            keys.append((line, f"{name} (no estimate)" if is_blank else name))
     elif len(series) > 1 and len(curves) <= MOST_LABELS * MOST_CURVES:
         keys, members = _draw_crossed(ax, curves, x, quantity.is_failure), []
     else:
@@ -240,7 +240,7 @@ def draw_list(view: View, ax: Axes, quantity: Quantity, has_stems: bool = False)
         ax.set_yticks(np.arange(len(labels) - 1) + 0.5, minor=True)
         ax.tick_params(axis="y", which="both", length=0)
         ax.grid(axis="y", which="minor", linewidth=0.3)
-    ax.locator_params(axis="x", nbins=4)
+    ax.locator_params(axis="x", nbins=5, min_n_ticks=3)
     annotate(view, ax, quantity, quantity.axis, "" if len(labels) <= MOST_LABELS else f"{len(labels):,} settings")
     style.legend(ax, keys + _finish_values(ax, "x", quantity))
 

@@ -35,6 +35,11 @@ def pieces(text: str) -> Iterator[tuple[str, bool]]:
         yield part, position % 2 == 1 and _is_safe(part)
 
 
+def for_latex(formula: str) -> str:
+    """With amsmath, an operator's name in a subscript needs the braces that Matplotlib does without."""
+    return "$" + re.sub(r"([_^])\s*(\\(?:min|max|inf|sup|log|ln|exp))(?![A-Za-z])", r"\1{\2}", formula) + "$"
+
+
 @functools.lru_cache(maxsize=1024)
 def _is_safe(formula: str) -> bool:
     if not formula.strip() or len(formula) > 200 or re.search(r"\\text\s*\{[^}]*[_^\\]", formula):

@@ -9,7 +9,7 @@ from mcverify.results.report import mathematics
 from mcverify.results.terminal.grids import Entry, Grid
 from mcverify.util import formatting
 
-_PAGE_ROWS, _PAGE_CHARACTERS = 40, 72
+_PAGE_ROWS, _PAGE_CHARACTERS = 40, 68
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": "$<$", ">": "$>$",
     "|": "$|$", "…": r"\dots{}", "–": "--", "−": "$-$", "†": r"\dag{}", "‡": r"\ddag{}", "≤": r"$\le$",
@@ -51,7 +51,9 @@ def _latex_character(character: str) -> str:
 def _latex_text(words: str) -> str:
     """In braces, so that a leading [ or * is not taken as an argument of the row before."""
     parts = [
-        f"${part}$" if is_formula else "".join(map(_latex_character, formatting.printable(part).replace("\n", " ")))
+        mathematics.for_latex(part)
+        if is_formula
+        else "".join(map(_latex_character, formatting.printable(part).replace("\n", " ")))
         for part, is_formula in mathematics.pieces(words)
     ]
     return "{" + "".join(parts) + "}"
