@@ -71,7 +71,7 @@ def binomial(address: int, n: float, p: float) -> int:
 
 @shared_inline
 def poisson(address: int, mean: float) -> int:
-    count = REJECTED
+    count = 0.0 if mean == 0.0 else REJECTED
     while count == REJECTED:
         count = rejection.poisson_attempt(mean, next_variate(address, UNIFORM), next_variate(address, UNIFORM))
     return int64(count)

@@ -101,7 +101,7 @@ class InPython(Methods):
 
     def _sample(self, law: Law, shape: Shape, *parameters: Values) -> Values:
         if law.takes is int:
-            parameters = tuple(as_int64(item) if type(item) is int else item for item in parameters)
+            parameters = tuple([as_int64(item) if type(item) is int else item for item in parameters])
         if not shape:
             return law.one(self.address, *map(law.takes, parameters))
         out = np.empty(shape, law.gives)
@@ -119,6 +119,8 @@ class InPython(Methods):
             out = np.empty(values.shape)
             filling.evaluate(filling.VECTORISED.index(function), values.ravel(), out.ravel())
             return out
+        elif function is not np.divide:
+            return function(*arguments)
         with np.errstate(all="ignore"):
             return function(*arguments)
 
@@ -146,6 +148,9 @@ class InPython(Methods):
         out[...] = values
         return out
 
+    def _rows(self, values: Values, shape: Shape, ndim: int, kind: type) -> Values:
+        return np.array([values], kind) if type(values) in _NUMBERS else super()._rows(values, shape, ndim, kind)
+
     def _reshaped(self, array: Values, shape: Shape) -> Values:
         return array.reshape(shape) if shape else array.item()
 
@@ -167,11 +172,9 @@ class InPython(Methods):
         return np.ascontiguousarray(np.moveaxis(lines.take(orders.reshape(lines.shape)), -1, axis))
 
     def _is_whole(self, value: Values) -> bool:
-        return (
-            isinstance(value, int | np.integer | np.ndarray)
-            and np.ndim(value) == 0
-            and np.result_type(value).kind in "iu"
-        )
+        if isinstance(value, np.ndarray):
+            return value.ndim == 0 and value.dtype.kind in "iu"
+        return isinstance(value, int | np.integer)
 
     def shuffle(self, x: Values, axis: int = 0) -> None:
         if isinstance(x, np.ndarray):

@@ -169,7 +169,7 @@ class Continuous(Operations):
         half = normal * normal * (0.5 * mean / scale)
         ratio = 1.0 + half + self._apply(np.sqrt, half * (half + 2.0))
         is_larger = self._standard(UNIFORM, shape) * (1.0 + ratio) < 1.0
-        return mean * self._apply(np.where, is_larger, ratio, 1.0 / ratio)
+        return mean * self._apply(np.maximum, ratio * is_larger, 1.0 / ratio)
 
     def vonmises(self, mu: Values, kappa: Values, size: Size = None) -> Values:
         shape, mu, kappa = self._spread(size, mu, kappa)
