@@ -18,6 +18,7 @@ class Scheduler:
         self.pool = pool
         self.pending: deque[Job] = deque()
         self.speeds: dict[str, float] = {}  # each cell's replicates a second
+        self.grains: dict[str, int] = {}
         self.typical_seconds = math.inf  # of a cell's first job
         self.typical_speed = 0.0  # in that job
 
@@ -39,7 +40,7 @@ class Scheduler:
                 speed = (done.stop - done.job.start) / max(done.seconds, 1e-9)
                 if done.job.name not in self.speeds:
                     self.typical_seconds, self.typical_speed = done.seconds, speed
-                self.speeds[done.job.name] = speed
+                self.speeds[done.job.name], self.grains[done.job.name] = speed, done.grain
                 absorb(done)
 
     def _next_chunk(self) -> list[Job]:
@@ -67,8 +68,9 @@ class Scheduler:
         kept_rows = max(1, _KEPT_VALUES // job.layout.size)
         if spans.end(job.keep) - job.start > kept_rows:
             size = min(size, kept_rows)
-        count = max(1, math.ceil(size))
+        grain = self.grains.get(job.name, 1)
+        count = max(grain, math.ceil(size))
         if count >= left:
             return job.stop
-        alignment = 1 << min(count.bit_length() - 1, 12)  # kernels work on aligned blocks
+        alignment = max(grain, 1 << min(count.bit_length() - 1, 12))  # kernels work on aligned blocks
         return (job.start + count) // alignment * alignment

@@ -49,6 +49,7 @@ class Done(NamedTuple):
     rows: list[KeptBlock]
     seconds: float
     raised: Raised | None
+    grain: int = 1  # a smaller job would take as long
 
 
 class Blocks(NamedTuple):
@@ -143,4 +144,4 @@ class Worker:
             if affordable > step or now - before > _BLOCK_SECONDS:
                 step = self._steps[job.name] = max(blocks.grain, 1 << max(affordable.bit_length() - 1, 0))
         tallies = blocks.accumulator.collect(spans.span(job.start, at))
-        return Done(job, at, tallies, rows, time.perf_counter() - began, raised)
+        return Done(job, at, tallies, rows, time.perf_counter() - began, raised, blocks.grain)

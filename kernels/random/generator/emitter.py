@@ -28,7 +28,7 @@ from mcverify.kernels.library.emitting.values import (
     select,
     when,
 )
-from mcverify.kernels.library.native import products
+from mcverify.kernels.library.linear.products import matmul
 from mcverify.kernels.random import buffered, filling
 from mcverify.kernels.random.filling import Law
 from mcverify.kernels.random.generator.methods import Methods
@@ -218,9 +218,8 @@ class Emitter(Methods):
         return call(kernel, *arguments)
 
     def _mixed(self, normals: Values, factor: Values, mean: Values) -> Values:
-        out, (d,) = arrays.empty(normals.shape), mean.shape
-        rows = math.prod(normals.shape[:-1])
-        products.multiply(realised(normals).data, d, 1, factor.data, d, 1, rows, d, d, 0, out.data)
+        rows, (d,) = math.prod(normals.shape[:-1]), mean.shape
+        out = matmul(self._reshaped(normals, (rows, d)), factor).view(normals.shape)
         for row in each(rows):
             for column in each(d):
                 out.data[row * d + column] += mean.item(column)
