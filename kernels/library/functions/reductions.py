@@ -38,6 +38,7 @@ from mcverify.kernels.library.emitting.values import (
 from mcverify.kernels.library.native import sums
 
 Combine = Callable[[Operand, Operand], Operand]
+_LONG = 32  # items, from which vectors find an extreme sooner than a plain loop
 _EMPTY = "zero-size array to a reduction that has no identity"
 
 
@@ -184,15 +185,21 @@ def ptp(a: Operand, axis: Operand = None, *, keepdims: Operand = False) -> Opera
     return converted(amax(a, axis, keepdims=keepdims) - amin(a, axis, keepdims=keepdims), a.dtype)
 
 
-def _position_of_extreme(a: Operand, axis: Operand, keepdims: Operand, is_no_better: Combine) -> Operand:
+def _position_of_extreme(a: Operand, axis: Operand, keepdims: Operand, sign: int) -> Operand:
     lanes = Lanes(a, axis)
     require(lanes.length > 0, "attempt to get argmax or argmin of an empty sequence")
     out, rows = lanes.reduced(keepdims, types.intp), lanes.rows()
     for row in each(lanes.count):
         best, position = Variable(rows[row, 0]), Variable(0)
-        for index in each(1, lanes.length):
+        is_long = (lanes.length >= _LONG) & is_real(rows)
+        if is_real(rows):
+            with when(is_long):
+                position.value = sums.position_of_extreme(rows[row].data, lanes.length, sign)
+        for index in each(1, select(is_long, 0, lanes.length)):
             item = rows[row, index]
-            stays = is_no_better(item, best.value) | (best.value != best.value)  # the first NaN wins
+            stays = (item <= best.value if sign > 0 else item >= best.value) | (
+                best.value != best.value
+            )  # the first NaN wins
             best.value, position.value = select(stays, best.value, item), select(stays, position.value, index)
         out.data[row] = position.value
     return unwrapped(out)
@@ -200,12 +207,12 @@ def _position_of_extreme(a: Operand, axis: Operand, keepdims: Operand, is_no_bet
 
 @replaces("numpy.argmax", ".argmax")
 def argmax(a: Operand, axis: Operand = None, *, keepdims: Operand = False) -> Operand:
-    return _position_of_extreme(a, axis, keepdims, operator.le)
+    return _position_of_extreme(a, axis, keepdims, 1)
 
 
 @replaces("numpy.argmin", ".argmin")
 def argmin(a: Operand, axis: Operand = None, *, keepdims: Operand = False) -> Operand:
-    return _position_of_extreme(a, axis, keepdims, operator.ge)
+    return _position_of_extreme(a, axis, keepdims, -1)
 
 
 @replaces("numpy.any", ".any")

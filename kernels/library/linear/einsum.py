@@ -72,7 +72,8 @@ def einsum(subscripts: Operand, *operands: Operand, optimize: Operand = False) -
     is_sound = len(set(output)) == len(output) and set(output) <= set(inputs) and "".join(terms).isalpha()
     if not is_sound or list(map(len, terms)) != [array.ndim for array in arrays]:
         raise NotCovered("the subscripts do not fit the arrays")
-    kind, lengths = common_type(*arrays), {}
+    kind = common_type(*arrays)
+    lengths: dict[str, Operand] = {}
     factors = [_Factor(converted(array, kind), term) for array, term in zip(arrays, terms, strict=True)]
     for factor in factors:
         for letter, length in zip(factor.letters, factor.array.shape, strict=True):

@@ -125,11 +125,12 @@ def _variables_in_columns(values: Operand, rowvar: Operand) -> Array:
 
 @replaces("numpy.cov")
 def cov(m: Operand, y: Operand = None, rowvar: Operand = True, bias: Operand = False, ddof: Operand = None) -> Operand:
-    """A matrix with one variable gives a 1 × 1 matrix, where NumPy gives a number."""
     m = as_array(m)
     data = _variables_in_columns(m, rowvar)
     if y is not None:
         data = concatenate((data, _variables_in_columns(y, rowvar)), 1)
+    if m.ndim == 2:
+        require(data.shape[1] != 1, "the covariance of one variable is a number, not a matrix")
     deviations = data - mean(data, 0)
     scale = 1.0 / larger(data.shape[0] - (1 - bias if ddof is None else ddof), 0)
     result = matmul(deviations.T, deviations) * scale

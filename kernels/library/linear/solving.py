@@ -213,7 +213,7 @@ def lstsq(a: Operand, b: Operand, rcond: Operand = None, *, read: Items = None) 
     cutoff = sys.float_info.epsilon * longer if rcond is None else real(of_dimensions(rcond, 0))
     out, rank = full([columns, *given.shape[1:]], 0.0), full([], shorter, types.int32)
     is_solved = Variable((shorter == 0) | (count == 0))
-    with when(~is_solved.value & (rows >= columns) & (columns <= LARGEST_OF_OURS) & (cutoff < 1e-9)):
+    with when(~is_solved.value & (rows >= columns) & (cutoff < 1e-9)):
         is_solved.value = _by_normal_equations(design, given, out)
     with when(~is_solved.value):
         factored, solutions = for_lapack(require_finite(design, LinAlgError)), full([count, longer], 0.0).T

@@ -1,6 +1,7 @@
 """Products of vectors and matrices. BLAS costs more to call than a small product takes, and cannot take any strides."""
 
 import operator
+from typing import NamedTuple
 
 from numba import types
 
@@ -22,7 +23,9 @@ from mcverify.kernels.library.native.sums import fold_along
 from mcverify.kernels.library.native.vectors import WIDTH, Register, fma, load, repeated, store
 
 _DEPTH = 128  # rows of the right factor in a panel, which then stays in the first cache
+_BAND = 240  # rows of the left factor that stay in the second cache: a multiple of the width and of every height
 _SIDE_BY_SIDE = 4
+_STRIP = 16  # rows that are read side by side, which a processor can still prefetch
 
 
 @Native
@@ -50,15 +53,17 @@ def dot_rows(matrix: Reals, rows: Whole, length: Whole, row_step: Whole, vector:
 @Native
 def combine_rows(matrix: Reals, rows: Whole, length: Whole, row_step: Whole, vector: Reals, out: Reals) -> None:
     """vector @ matrix, for a matrix whose rows are contiguous."""
-    for left in each(0, length, _SIDE_BY_SIDE * WIDTH):
-        starts = [left + number * WIDTH for number in range(_SIDE_BY_SIDE)]
-        sums = [Register(0.0) for _ in starts]
-        for row in each(rows):
-            weight = repeated(vector[row])
+    height = select(length > 128, _STRIP, rows + 1)
+    for top in each(0, larger(rows, 1), height):
+        for left in each(0, length, _SIDE_BY_SIDE * WIDTH):
+            starts = [left + number * WIDTH for number in range(_SIDE_BY_SIDE)]
+            sums = [Register(load(out + start, select(top > 0, length - start, 0))) for start in starts]
+            for row in each(top, smaller(top + height, rows)):
+                weight = repeated(vector[row])
+                for start, total in zip(starts, sums, strict=True):
+                    total.value = fma(load(matrix + (row * row_step + start), length - start), weight, total.value)
             for start, total in zip(starts, sums, strict=True):
-                total.value = fma(load(matrix + (row * row_step + start), length - start), weight, total.value)
-        for start, total in zip(starts, sums, strict=True):
-            store(out + start, total.value, length - start)
+                store(out + start, total.value, length - start)
 
 
 def _tile_heights() -> dict[int, int]:
@@ -67,9 +72,17 @@ def _tile_heights() -> dict[int, int]:
     return {1: 8, 2: 6, 3: 4} if has_wide_registers else {1: 6}
 
 
-def _pack(
-    panel: Pointer, vectors: int, corner: Pointer, depth: Operand, count: Operand, steps: tuple[Whole, Whole]
-) -> None:
+class _Panel(NamedTuple):
+    """A copy of `depth` rows and `count` columns of the right factor, with its rows padded to `vectors` vectors."""
+
+    data: Pointer
+    vectors: int
+    depth: Operand
+    count: Operand
+
+
+def _pack(target: _Panel, corner: Pointer, steps: tuple[Operand, Operand]) -> None:
+    panel, vectors, depth, count = target
     with when(steps[1] == 1):
         for row in each(depth):
             for start in range(0, vectors * WIDTH, WIDTH):
@@ -80,6 +93,20 @@ def _pack(
         for column in each(count):
             for row in each(depth):
                 panel[row * (vectors * WIDTH) + column] = corner[row * steps[0] + column * steps[1]]
+
+
+def _add_tile(sources: list[Pointer], step: Operand, panel: _Panel, targets: list[Pointer], is_begun: Operand) -> None:
+    starts, so_far = range(0, panel.vectors * WIDTH, WIDTH), select(is_begun, panel.count, 0)
+    sums = [[Register(load(target + at, so_far - at)) for at in starts] for target in targets]
+    for index in each(panel.depth):
+        factors = [load(panel.data + (index * (panel.vectors * WIDTH) + at)) for at in starts]
+        for source, totals in zip(sources, sums, strict=True):
+            weight = repeated(source[index * step])
+            for factor, total in zip(factors, totals, strict=True):
+                total.value = fma(weight, factor, total.value)
+    for target, totals in zip(targets, sums, strict=True):
+        for at, total in zip(starts, totals, strict=True):
+            store(target + at, total.value, panel.count - at)
 
 
 @Native
@@ -102,34 +129,23 @@ def multiply(
     widest = max(heights) * WIDTH
     panel = stack_slots(types.float64, _DEPTH * widest)
     panel.llvm.align = 64
-    for front in each(0, larger(length, 1), _DEPTH):
-        depth, column = smaller(length - front, _DEPTH), Variable(0)
+    for band, front in ((band, front) for band in each(0, rows, _BAND) for front in each(0, larger(length, 1), _DEPTH)):
+        depth, column = smaller(length - front, _DEPTH), Variable(select(is_symmetric, band, 0))
         for _ in as_long_as(lambda: column.value < columns):  # noqa: B023 - called at once
             first, remaining = column.value, columns - column.value
-            count = smaller(
-                remaining,
-                select((remaining > widest) & (remaining <= widest + WIDTH), larger(widest - WIDTH, WIDTH), widest),
-            )
+            leaves_a_sliver = (remaining > widest) & (remaining <= widest + WIDTH)
+            count = smaller(remaining, select(leaves_a_sliver, max(widest - WIDTH, WIDTH), widest))
             corner = right + (front * right_row_step + first * right_column_step)
+            bottom = smaller(band + _BAND, select(is_symmetric, first + count, rows))
             for vectors, height in heights.items():
                 with when((count + (WIDTH - 1)) >> 3 == vectors):
-                    _pack(panel, vectors, corner, depth, count, (right_row_step, right_column_step))
-                    starts = range(0, vectors * WIDTH, WIDTH)
-                    for top in each(0, select(is_symmetric, first + count, rows), height):
+                    packed = _Panel(panel, vectors, depth, count)
+                    _pack(packed, corner, (right_row_step, right_column_step))
+                    for top in each(band, bottom, height):
                         group = [smaller(top + number, rows - 1) for number in range(height)]
                         sources = [left + (row * left_row_step + front * left_column_step) for row in group]
                         targets = [out + (row * columns + first) for row in group]
-                        so_far = select(front > 0, count, 0)
-                        sums = [[Register(load(target + at, so_far - at)) for at in starts] for target in targets]
-                        for index in each(depth):
-                            factors = [load(panel + (index * (vectors * WIDTH) + at)) for at in starts]
-                            for source, totals in zip(sources, sums, strict=True):
-                                weight = repeated(source[index * left_column_step])
-                                for factor, total in zip(factors, totals, strict=True):
-                                    total.value = fma(weight, factor, total.value)
-                        for target, totals in zip(targets, sums, strict=True):
-                            for at, total in zip(starts, totals, strict=True):
-                                store(target + at, total.value, count - at)
+                        _add_tile(sources, left_column_step, packed, targets, front > 0)
             column.value += count
     for row in each(select(is_symmetric, rows, 0)):
         for other in each(row & -WIDTH):

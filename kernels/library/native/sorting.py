@@ -48,17 +48,30 @@ def padded_length(length: Operand) -> Operand:
 
 
 def _compare(vectors: list[Vector], bits: int) -> None:
-    """Order each value with the one whose position differs from its own in these bits."""
-    across, within = divmod(bits, WIDTH)
+    """Order each value with the one whose position differs from its own in these bits.
+
+    Positions run down the vectors first, so the short distances, which are the most frequent, need no shuffles.
+    """
+    within, across = divmod(bits, len(vectors))
+    order = [place if place <= place ^ within else place + WIDTH for place in range(WIDTH)]
     for number, vector in enumerate(list(vectors)):
         partner = number ^ across
-        if partner == number:
-            other = vector.swapped(within)
-            order = [place if place < place ^ within else place + WIDTH for place in range(WIDTH)]
-            vectors[number] = least(vector, other).shuffled(order, greatest(vector, other))
-        elif partner > number:
+        if partner >= number:
             other = vectors[partner].swapped(within)
-            vectors[number], vectors[partner] = least(vector, other), greatest(other, vector).swapped(within)
+            low, high = least(vector, other), greatest(vector, other)
+            vectors[partner] = high.shuffled(order, low).swapped(within)
+            vectors[number] = low.shuffled(order, high)
+
+
+def _straighten(keys: Pointer, size: int) -> None:
+    """Put a block's positions in the order of memory, by rounds of interleaving."""
+    vectors = [load(keys + start) for start in range(0, size, WIDTH)]
+    half = len(vectors) // 2
+    zips = [[start + place // 2 + place % 2 * WIDTH for place in range(WIDTH)] for start in (0, WIDTH // 2)]
+    for _ in range(half.bit_length()):
+        vectors = [vectors[number].shuffled(order, vectors[number + half]) for number in range(half) for order in zips]
+    for number, vector in enumerate(vectors):
+        store(keys + number * WIDTH, vector)
 
 
 def _halvings(size: int) -> list[int]:
@@ -78,10 +91,9 @@ def _run_stages(keys: Pointer, size: int, stages: list[int]) -> None:
 
 
 def _compare_in_memory(low: Pointer, high: Pointer, within: int) -> None:
-    vectors = [load(low), load(high)]
-    _compare(vectors, WIDTH + within)
-    store(low, vectors[0])
-    store(high, vectors[1])
+    first, second = load(low), load(high).swapped(within)
+    store(low, least(first, second))
+    store(high, greatest(first, second).swapped(within))
 
 
 @Native
@@ -90,6 +102,7 @@ def sort_keys(keys: Reals, size: Whole) -> None:
     for small in (16, 32):
         with when(size == small):
             _run_stages(keys, small, _sorting_stages(small))
+            _straighten(keys, small)
     for block in each(0, size & -_BLOCK, _BLOCK):
         _run_stages(keys + block, _BLOCK, _sorting_stages(_BLOCK))
     run = Variable(_BLOCK)
@@ -107,6 +120,8 @@ def sort_keys(keys: Reals, size: Whole) -> None:
                     distance.value = distance.value >> 1
                 _run_stages(keys + block, _BLOCK, _halvings(_BLOCK))
         run.value = 2 * run.value
+    for block in each(0, size & -_BLOCK, _BLOCK):
+        _straighten(keys + block, _BLOCK)
 
 
 @Native
@@ -117,7 +132,7 @@ def sort_rows(values: Reals, rows: Whole, length: Whole, out: Reals, work: Reals
         for start in each(0, padded_length(length), WIDTH):
             items = load(values + (row * length + start), length - start, math.inf)
             missing.value += items.is_nan().counted()
-            store(work + start, least(items, repeated(math.inf)))
+            store(work + start, items.is_nan().choose(repeated(math.inf), items))
         sort_keys(work, padded_length(length))
         for index in each(length - missing.value.folded().first, length):
             work[index] = math.nan

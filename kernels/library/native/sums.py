@@ -5,8 +5,10 @@ import math
 import operator
 from collections.abc import Callable
 
+from numba import types
+
 from mcverify.kernels.library.emitting.symbols import Native, Real, Reals, Whole
-from mcverify.kernels.library.emitting.values import Operand, Pointer, each, when
+from mcverify.kernels.library.emitting.values import Operand, Pointer, Variable, as_long_as, each, stack_slots, when
 from mcverify.kernels.library.native.vectors import WIDTH, Register, Vector, load, store
 
 Combine = Callable[[Vector, Vector], Vector]
@@ -92,3 +94,20 @@ def extremes(values: Reals, outer: Whole, length: Whole, inner: Whole, out: Real
         return fold(lambda read: read(-math.inf * sign) * sign, maximum, -math.inf) * sign
 
     _reduce(values, outer, length, inner, out, statistic)
+
+
+@Native
+def position_of_extreme(values: Reals, length: Whole, sign: Real) -> Whole:
+    """The first, in a run that is not empty. A NaN counts as the extreme."""
+    extreme, start = stack_slots(types.float64), Variable(0)
+    extremes(values, 1, length, 1, extreme, sign)
+
+    def is_passed_over() -> Operand:
+        items = load(values + start.value, length - start.value)
+        return (~(items.equals(extreme[0]) | items.is_nan())).all()
+
+    for _ in as_long_as(is_passed_over):
+        start.value += WIDTH
+    for _ in as_long_as(lambda: (values[start.value] != extreme[0]) & (values[start.value] == values[start.value])):
+        start.value += 1
+    return start.value

@@ -4,6 +4,7 @@ The width is the same on every processor, and LLVM splits it where registers are
 depends neither on the machine nor on where its values lie in memory.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -135,13 +136,14 @@ def fma(first: Vector, second: Operand, addend: Operand) -> Vector:
     return Vector(_intrinsic(f"llvm.fmuladd.v{first.width}f64", first.llvm.type, *arguments))
 
 
-def greatest(first: Vector, second: Vector) -> Vector:
-    """The second, unless the first is greater."""
-    return (first > second).choose(first, second)
+def _extreme(name: str, first: Vector, second: Vector) -> Vector:
+    """Of doubles that are not NaN. It is one instruction, since a zero may lose its sign."""
+    result = _intrinsic(f"llvm.{name}.v{first.width}f64", first.llvm.type, first.llvm, second.llvm)
+    result.fastmath.update(("nnan", "nsz"))
+    return Vector(result)
 
 
-def least(first: Vector, second: Vector) -> Vector:
-    return (first < second).choose(first, second)
+greatest, least = functools.partial(_extreme, "maxnum"), functools.partial(_extreme, "minnum")
 
 
 def _place(data: Pointer) -> tuple[Any, str]:

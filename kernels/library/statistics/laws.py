@@ -162,7 +162,13 @@ LAWS = {
         low=0.0,
     ),
     "gamma": Law(
-        ("a",), *map(_point_last, ("gammainc", "gammaincc", "gammaincinv", "gammainccinv")), _gamma_log_density, low=0.0
+        ("a",),
+        cdf=_point_last("gammainc"),
+        sf=_point_last("gammaincc"),
+        ppf=_point_last("gammaincinv"),
+        isf=_point_last("gammainccinv"),
+        log_density=_gamma_log_density,
+        low=0.0,
     ),
     "chi2": Law(
         ("df",),
@@ -175,14 +181,19 @@ LAWS = {
     ),
     "f": Law(
         ("dfn", "dfd"),
-        *map(_point_last, ("fdtr", "fdtrc", "fdtri")),
+        cdf=_point_last("fdtr"),
+        sf=_point_last("fdtrc"),
+        ppf=_point_last("fdtri"),
         isf=lambda q, dfn, dfd: special("fdtri", dfn, dfd, 1 - q),
         log_density=_f_log_density,
         low=0.0,
     ),
     "beta": Law(
         ("a", "b"),
-        *map(_point_last, ("betainc", "betaincc", "betaincinv", "betainccinv")),
+        cdf=_point_last("betainc"),
+        sf=_point_last("betaincc"),
+        ppf=_point_last("betaincinv"),
+        isf=_point_last("betainccinv"),
         log_density=_beta_log_density,
         low=0.0,
         high=lambda a, b: 1.0,
