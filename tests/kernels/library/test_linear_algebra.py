@@ -17,7 +17,7 @@ CASES = [
     "np.linalg.eigvalsh(G), np.linalg.eigvalsh(G, 'U'), linalg.eigvalsh(S), np.linalg.eigh(G)",
     "np.linalg.eigh(S)[0], np.linalg.svd(D)[1], np.linalg.lstsq(D, z)[0]",
     "np.linalg.svd(D, compute_uv=False), np.linalg.svdvals(D.T), linalg.svdvals(I), np.linalg.svd(D), np.linalg.svd(D.T, full_matrices=False)",
-    "np.linalg.pinv(I), np.linalg.qr(D), np.linalg.qr(D.T, mode='r'), np.linalg.matrix_rank(B), np.linalg.cond(D)",
+    "np.linalg.pinv(1.0 * I), np.linalg.qr(D), np.linalg.qr(D.T, mode='r'), np.linalg.matrix_rank(B), np.linalg.cond(D)",
     "np.linalg.lstsq(D, z, rcond=None), np.linalg.lstsq(D.T, G), np.linalg.lstsq(B, u), np.polyfit(z, z * z * z, 1)",
 ]
 
