@@ -2,7 +2,7 @@
 
 A run stores the numbers of the parts that it uses, and is extended only while they stay the same. So raise a part's
 number whenever any of its values changes, however rarely; to move it, rename it or speed it up, raise nothing.
-tests/kernels/test_revisions.py holds each revision's known answers.
+Then run `python tests/known_answers.py`, which renews the answers that the tests hold each revision to.
 """
 
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ REVISIONS = {
     "draws": 1,  # mcverify.kernels.draws
     "lasso_solvers": 1,
     # The built-in experiments.
-    "selection": 1,
+    "selection": 2,
     "erm_finite": 1,
     "erm_class": 1,
     "erm_fitted": 1,

@@ -13,7 +13,7 @@ from mcverify.experiments.erm.finite_class import erm_finite
 from mcverify.experiments.lasso.error_bounds import lasso
 from mcverify.experiments.selection.winner_intervals import selection
 from mcverify.kernels.cuda import erm_finite as erm_kernels
-from mcverify.kernels.cuda import events, moments, screening, sketch
+from mcverify.kernels.cuda import events, moments, sketch
 from mcverify.kernels.cuda import lasso as lasso_kernels
 from mcverify.kernels.cuda import selection as selection_kernels
 from mcverify.kernels.regression.lasso.coordinate_descent import Workspace
@@ -31,14 +31,10 @@ def integers(dimensions, dtype=np.int64):
 
 def launches():
     def set_up(experiment):
-        return experiment.simulation(mc.Cell(experiment.parameters(), KEY, 1, (True,)))
+        return experiment.simulation(mc.Cell(experiment.parameters(), KEY, 1, (True,) * 14))
 
-    for name, choice in (("selection", (1, True, True)), ("selection_all", (2**14 - 1, True, False))):
-        yield (
-            name,
-            selection_kernels.kernel_for(*choice),
-            (KEY, 0, 1, set_up(selection).model, screening.means_of(floats(1)), floats(2)),
-        )
+    for name, wanted in (("selection", 1), ("selection_all", 2**14 - 1)):
+        yield name, selection_kernels.kernel_for(wanted), (KEY, 0, 1, set_up(selection).model, (0.1, 0.1), floats(2))
     model = set_up(erm_finite).model
     yield "erm_finite", erm_kernels.kernel_for(2**11 - 1), (KEY, 0, 1, model, floats(2), floats(2), 0)
     for name, is_multinomial in (("erm_table", False), ("erm_multinomial", True)):

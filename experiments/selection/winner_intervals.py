@@ -18,10 +18,13 @@ from mcverify.experiments.common import (
     padded,
     without_trailing_zeros,
 )
+from mcverify.experiments.selection.arrangement import arrange
 from mcverify.experiments.selection.winners_law import exact_coverage
 from mcverify.kernels.models import selection as kernel
+from mcverify.kernels.models.winner_search import FRESH, OWN
 
 HYBRID_SHARE = 0.1  # of alpha, spent on the simultaneous window
+_LARGEST_LISTED = 10**7  # m, where every coordinate must be held in memory
 
 
 class Parameters(mc.Parameters):
@@ -34,7 +37,7 @@ class Parameters(mc.Parameters):
 
     @model_validator(mode="after")
     def _theta_as_a_list(self) -> "Parameters":
-        if isinstance(self.theta, float) and self.theta and self.m > 10**7:
+        if isinstance(self.theta, float) and self.theta and self.m > _LARGEST_LISTED:
             raise ValueError("one theta for all coordinates is stored as a list: memory limits m to 10,000,000")
         means = self.theta if isinstance(self.theta, tuple) else (self.theta,) * (self.m if self.theta else 1)
         self.theta = without_trailing_zeros(means, "theta", self.m, "m")
@@ -66,39 +69,48 @@ class Selection(mc.Simulation):
             "split_length",
         )
     }
+    grain = 1024
 
     def __init__(self, cell: mc.Cell) -> None:
         super().__init__(cell)
         p = cell.parameters
-        theta = padded(p.theta, p.m + p.m % 2)
-        theta[p.m :] = np.nan
+        field, coordinates = arrange(p.theta, p.m, p.rho, p.rule == "abs")
         z = critical_value(p.alpha)
         radii = (z, critical_value(p.alpha / p.m), sidak_value(p.m, p.alpha), z / math.sqrt(1 - p.share))
         window = sidak_value(p.m, HYBRID_SHARE * p.alpha)
-        lengths = tuple(2 * radius for radius in radii)
         self.model = kernel.Model(
-            theta, p.rho, p.rule == "abs", p.share, p.alpha, hybrid_alpha(p.alpha), window, lengths
+            field=field,
+            coordinates=coordinates,
+            first_place=int(coordinates.argmin()),
+            share=p.share,
+            hybrid_window=window,
+            fixed_lengths=tuple(2 * radius for radius in radii),
         )
-        self.grain = 1024 if p.m < 250_000 else 128
+        has_lengths = cell.wanted[kernel.CONDITIONAL_LENGTH] or cell.wanted[kernel.HYBRID_LENGTH]
+        self.alphas = (p.alpha, hybrid_alpha(p.alpha)) if has_lengths else None
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
-        kernel.simulate(self.cell.key, first, count, self.model, self.wanted, out)
+        kernel.simulate(self.cell.key, first, count, self.model, self.alphas, self.wanted, out)
 
     def on_gpu(self) -> Callable[[int, int, Any], None]:
         from mcverify.kernels.cuda.selection import launcher
 
-        return launcher(self.cell.key, self.model, self.wanted)
+        return launcher(self.cell.key, self.model, self.alphas, self.wanted)
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         p = self.cell.parameters
-        theta = padded(p.theta, p.m)
-        own, fresh = (kernel.noise_vector(self.cell.key, replicate, s, p.m, p.rho) for s in (kernel.OWN, kernel.FRESH))
+        if p.m > _LARGEST_LISTED:
+            return {}
+        key, theta, coordinates = self.cell.key, padded(p.theta, p.m), self.model.coordinates
+        own, fresh = (kernel.noise_vector(key, replicate, s, self.model.field, p.m) for s in (OWN, FRESH))
+        for noise in (own, fresh):
+            noise[coordinates] = noise[: len(coordinates)].copy()
         parts = {"z_select": theta + own / math.sqrt(p.share), "z_estimate": theta + fresh / math.sqrt(1 - p.share)}
         return {"theta": theta, "z": theta + own, "w": theta + fresh, **parts}
 
     @staticmethod
     def memory(parameters: Parameters) -> float:
-        return 16.0 * parameters.m
+        return 64.0 * len(parameters.theta)
 
     @staticmethod
     def ranges(parameters: Parameters) -> dict[str, tuple[float, float]]:

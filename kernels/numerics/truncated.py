@@ -70,43 +70,39 @@ def _density(point: float, mean: float, anchor: float) -> float:
 @inline
 def _tail(point: float, mean: float, anchor: float) -> float:
     """The mass beyond a point, on its side of the mean."""
-    distance = abs(point - mean)
-    if distance == np.inf:
-        return 0.0
-    return _mills_ratio(distance) * _density(point, mean, anchor)
+    return 0.0 if abs(point) == np.inf else _mills_ratio(abs(point - mean)) * _density(point, mean, anchor)
 
 
 @inline
 def _mass(low: float, high: float, low_tail: float, high_tail: float, mean: float, anchor: float) -> float:
     width = high - low
-    if not width > 0.0:
-        return 0.0
     distance = low - mean + 0.5 * width
+    mass = _SQRT_TWO_PI - low_tail - high_tail if (low < mean) & (mean < high) else abs(low_tail - high_tail)
     if width * (1.0 + abs(distance)) < 1e-3:  # the tails would cancel
-        middle = _density(low, mean, anchor) * math.exp(-0.5 * width * (distance - 0.25 * width))
-        return width * middle * (1.0 + ((width * distance) ** 2 - width * width) / 24.0)
-    if low < mean < high:
-        return _SQRT_TWO_PI - low_tail - high_tail
-    return abs(low_tail - high_tail)
+        shift = -0.5 * width * (distance - 0.25 * width)
+        middle = _density(low, mean, anchor) * fma(shift, fma(shift, fma(shift, 1 / 6, 0.5), 1.0), 1.0)
+        mass = width * middle * fma((width * distance) ** 2 - width * width, 1 / 24, 1.0)
+    return mass if width > 0.0 else 0.0
 
 
-@routine
+@inline
 def masses(x: float, mean: float, truncation: Truncation) -> tuple[float, float]:
     """The masses below and above x, on a common scale."""
-    first, last = mean - truncation.window, mean + truncation.window
-    if x <= first or x >= last:
-        return (0.0, 1.0) if x <= first else (1.0, 0.0)
-    low, high = max(truncation.low, first), min(truncation.high, last)
-    has_mirror = truncation.mirrored and -truncation.low > first
-    anchor = min(max(mean, low), high)
-    if has_mirror and mean < 0.0:
-        anchor = min(mean, -truncation.low)
+    window = truncation.window
+    first, last = (-np.inf, np.inf) if window == np.inf else (mean - window, mean + window)
+    low = truncation.low if truncation.low > first else first
+    high = truncation.high if truncation.high < last else last
+    edge = -truncation.low
+    has_mirror = truncation.mirrored & (edge > first)
+    anchor = low if mean < low else high if mean > high else mean
+    if has_mirror & (mean < 0.0):
+        anchor = mean if mean < edge else edge
     x_tail = _tail(x, mean, anchor)
     below = _mass(low, x, _tail(low, mean, anchor), x_tail, mean, anchor)
     if has_mirror:
-        edge = -truncation.low
         below += _mass(first, edge, _tail(first, mean, anchor), _tail(edge, mean, anchor), mean, anchor)
-    return below, _mass(x, high, x_tail, _tail(high, mean, anchor), mean, anchor)
+    above = _mass(x, high, x_tail, _tail(high, mean, anchor), mean, anchor)
+    return (0.0, 1.0) if x <= first else (1.0, 0.0) if x >= last else (below, above)
 
 
 @inline
@@ -116,7 +112,7 @@ def pivot(x: float, mean: float, truncation: Truncation) -> float:
     return abs(above - below) / (above + below)
 
 
-@inline
+@routine
 def _log_odds(x: float, mean: float, truncation: Truncation) -> float:
     below, above = masses(x, mean, truncation)
     return math.log(above / below)

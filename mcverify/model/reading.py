@@ -159,7 +159,7 @@ def _definitions(
             compiled = [compile(piece, "", "exec", flags, dont_inherit=True) for piece in pieces]
     except (SyntaxError, ValueError):
         return None, {}
-    nodes = defaultdict(list)
+    nodes: dict[tuple[str, int], list[ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef]] = defaultdict(list)
     for node in ast.walk(module):
         if isinstance(node, ast.Lambda):
             nodes["<lambda>", node.lineno].append(node)

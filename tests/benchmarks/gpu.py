@@ -1,6 +1,6 @@
 """Checks the GPU path against the CPU, then times it beside PyTorch, JAX and CuPy, all in float64.
 
-python tests/benchmarks/gpu.py [check] [screening] [selection] [erm] [lasso]
+python tests/benchmarks/gpu.py [check] [selection] [erm] [lasso]
 """
 
 import importlib.util
@@ -9,11 +9,8 @@ import sys
 import time
 
 import numpy as np
-from numba import cuda
 
 import mcverify as mc
-from mcverify.kernels.cuda import screening
-from mcverify.kernels.random import streams
 
 os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 TABLE = np.random.default_rng(1).random((500, 12))
@@ -29,6 +26,7 @@ CHECKS = [
         {"parameters": {"m": 7, "theta": [2, -1], "rho": 0.3}, "outcomes": ["bias", "winner", "hybrid_length"]},
         50_001,
     ),
+    ("selection", {"parameters": {"m": 900, "theta": np.linspace(-1, 2, 700)}}, 100_000),
     ("erm_finite", {"parameters": {"risks": [0.3, 0.32, 0.4], "eta": 0.01}}, 1_000_003),
     ("erm_finite", {"parameters": {"n": 2 * 10**9, "risks": [3e-9, *np.linspace(0.3, 0.7, 40)]}}, 100_000),
     ("erm_finite", {"parameters": {"loss": "chi2"}}, 100_000),
@@ -55,28 +53,6 @@ def check():
             f"{experiment}: counts differ by at most {np.nanmax(np.abs(counts[0] - counts[1]), initial=0):.0f} in {replicates:,}",
             flush=True,
         )
-
-
-def check_screening():
-    """The hardware's rough functions, which no CPU test can run, against the errors that the screen allows for."""
-
-    @cuda.jit
-    def largest_errors(count, worst):
-        for i in range(cuda.grid(1), count, cuda.gridsize(1)):
-            first, second = streams.words(np.uint64(1), i, 0, 0)
-            tiny = first >> np.uint64(i % 64)
-            first = first if i % 3 == 0 else tiny if i % 3 == 1 else ~tiny  # and the longest and shortest radii
-            rough, energy = screening.rough_pair(first, second), streams.exponential(first)
-            exact, is_short = streams.normal_pair(energy, second), int(2 * energy < screening.SHORT_RADIUS**2)
-            error = abs(rough[0] - exact[0]), abs(rough[1] - exact[1])
-            if not (error[0] <= worst[is_short] and error[1] <= worst[is_short]):
-                cuda.atomic.max(worst, is_short, max(error[0], error[1]) if error[0] + error[1] >= 0 else np.inf)
-
-    worst = cuda.to_device(np.zeros(2))
-    largest_errors[4096, 256](10**10, worst)
-    usual, short = worst.copy_to_host()
-    print(f"rough normals are out by at most {usual:.2g}, and {short:.2g} at a short radius", flush=True)
-    assert 0 < usual < screening.ERROR and 0 < short < screening.SHORT_ERROR
 
 
 def rate(function, count):
@@ -196,12 +172,6 @@ def time_lasso():
 
 
 if __name__ == "__main__":
-    steps = {
-        "check": check,
-        "screening": check_screening,
-        "selection": time_selection,
-        "erm": time_erm,
-        "lasso": time_lasso,
-    }
+    steps = {"check": check, "selection": time_selection, "erm": time_erm, "lasso": time_lasso}
     for name in sys.argv[1:] or steps:
         steps[name]()

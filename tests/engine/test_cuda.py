@@ -15,6 +15,7 @@ import numpy as np, mcverify as mc
 for name, keys in [
     ("selection", {"claims": ["naive"], "outcomes": ["bias"], "replicates": 701}),
     ("selection", {"claims": ["hybrid", "split"], "parameters": {"m": 5, "rho": 0.3, "theta": [1]}, "replicates": 50}),
+    ("selection", {"claims": ["conditional", "fixed"], "parameters": {"m": 400, "theta": np.linspace(-1, 2, 300)}, "replicates": 30}),
     ("erm_finite", {"claims": ["decomposition", "kl"], "parameters": {"risks": [0.3, 0.4, 0.35], "eta": 0.02}, "replicates": 300}),
     ("erm_finite", {"claims": ["empirical_bernstein"], "parameters": {"losses": np.eye(5, 3) / 2, "n": 31}, "replicates": 50}),
     ("erm_finite", {"claims": ["kl"], "parameters": {"losses": np.eye(5, 3) / 2, "n": 170}, "replicates": 20}),

@@ -4,6 +4,7 @@ import pytest
 from helpers import assert_mean, assert_rate, outcomes, replays, rows, run_cell
 from scipy import integrate, stats
 
+import mcverify as mc
 from mcverify.experiments.selection.winner_intervals import sidak_value
 from mcverify.experiments.selection.winners_law import exact_coverage
 
@@ -32,11 +33,19 @@ def test_the_integral(theta, m, exact):
 
 
 @pytest.mark.parametrize(
-    "parameters", [{"theta": [1, -2, 0.5], "m": 7}, {"theta": 0.7, "m": 3}, {"theta": np.linspace(-2, 2, 60), "m": 100}]
+    "parameters",
+    [
+        {"theta": [1, -2, 0.5], "m": 7},
+        {"theta": 0.7, "m": 3},
+        {"theta": np.linspace(-2, 2, 60), "m": 100},
+        {"theta": np.linspace(-2, 1, 400), "m": 500},
+        {"theta": [-0.5] * 40 + [1] * 30, "m": 71},
+        {"theta": [6], "m": 2 * 10**9},
+    ],
 )
 def test_exact_claims_away_from_the_null(parameters):
     for row in rows(
-        run_cell("selection", 1_000_000, ["naive_exact", "conditional", "split", "fresh_copy"], **parameters)
+        run_cell("selection", 1_000_000, ["naive_exact", "conditional", "split", "fresh_copy", "fixed"], **parameters)
     ).values():
         assert_rate(row, row["claimed"])
 
@@ -51,9 +60,51 @@ def test_correlation_and_the_one_sided_rule():
     assert_mean(outcomes(result)["bias"], np.sqrt(0.5) * expected_maximum)
 
 
-@pytest.mark.parametrize(
-    "parameters", [{"m": 1}, {"m": 5, "theta": [2, -3]}, {"m": 6, "rule": "max", "rho": 0.4, "share": 0.3}]
-)
+SETTINGS = [
+    {"m": 1},
+    {"m": 9},
+    {"m": 5, "theta": [2, -3]},
+    {"m": 6, "rule": "max", "rho": 0.4, "share": 0.3},
+    {"m": 70, "theta": [0.5] * 30 + [0, 1] + [-0.5] * 30, "rho": 0.5},
+    {"m": 150, "theta": np.sin(np.arange(140.0)), "rho": 0.2},
+    {"m": 150, "theta": np.cos(np.arange(150.0)) - 1, "rule": "max"},
+]
+
+
+@pytest.mark.parametrize("parameters", SETTINGS[1:])
+def test_has_the_law_of_drawing_every_coordinate(parameters):
+    count, m, rho = 40_000, parameters["m"], parameters.get("rho", 0)
+    names = ["winner", "bias", "fixed_error"]
+    ours = mc.run(
+        "selection", parameters=parameters, claims=[], outcomes=names, replicates=count, keep="all"
+    ).replicates()
+    generator, theta = np.random.default_rng(1), np.zeros(m)
+    theta[: len(parameters.get("theta", []))] = parameters.get("theta", [])
+    noise = np.sqrt(1 - rho) * generator.normal(size=(count, m)) + np.sqrt(rho) * generator.normal(size=(count, 1))
+    winner = (theta + noise if "rule" in parameters else np.abs(theta + noise)).argmax(axis=1)
+    bias, fixed = noise[np.arange(count), winner], np.abs(noise[:, 0])
+    found = {name: ours[name].to_numpy() for name in names}
+    for mine, literal in [
+        (found["winner"], winner),
+        (found["bias"], bias),
+        (found["bias"] + theta[found["winner"].astype(int)], bias + theta[winner]),
+        (np.abs(found["bias"]) - found["fixed_error"], np.abs(bias) - fixed),
+    ]:
+        assert stats.ks_2samp(mine, literal, method="asymp").pvalue > 1e-4
+
+
+@pytest.mark.parametrize("rule", ["abs", "max"])
+def test_a_replay_fills_in_independent_normals(rule):
+    theta = np.linspace(-1, 2, 20_000)
+    (replay,) = replays("selection", 1, ["winner"], [], m=200_000, theta=theta, rule=rule)
+    noise = replay.data["z"] - replay.data["theta"]
+    assert stats.kstest(noise, "norm").pvalue > 1e-3
+    for values in (noise, np.abs(noise)):
+        assert abs(np.corrcoef(values[1:], values[:-1])[0, 1]) < 4 / np.sqrt(noise.size)
+    assert replay.outcomes["winner"] == np.argmax(np.abs(replay.data["z"]) if rule == "abs" else replay.data["z"])
+
+
+@pytest.mark.parametrize("parameters", SETTINGS)
 def test_agrees_with_its_twin(parameters):
     for replay in replays("selection", 30, **parameters):
         z, theta, is_absolute = replay.data["z"], replay.data["theta"], "rule" not in parameters
@@ -81,6 +132,9 @@ def test_lengths():
     assert found["split_length"]["max"] == pytest.approx(2 * Z * np.sqrt(2))
 
 
-def test_the_choice_of_outcomes_changes_no_value():
-    few, every = (run_cell("selection", 3000, claims, m=7).replicates()["error"] for claims in (["naive"], None))
+@pytest.mark.parametrize("parameters", SETTINGS)
+def test_the_choice_of_outcomes_changes_no_value(parameters):
+    few, every = (
+        run_cell("selection", 3000, claims, **parameters).replicates()["error"] for claims in (["naive"], None)
+    )
     assert few == every

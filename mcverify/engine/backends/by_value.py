@@ -27,7 +27,7 @@ from mcverify.model.reading import Import, read
 Reduction = tuple[Any, ...]  # as `object.__reduce__` returns
 
 _LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
-_CACHE: type = type(functools.cache(print))
+_CACHE = functools._lru_cache_wrapper
 _ATTRIBUTES = ("__name__", "__qualname__", "__module__", "__doc__", "__defaults__", "__kwdefaults__", "__dict__")
 
 
@@ -90,14 +90,15 @@ class _Pickler(cloudpickle.Pickler):
             if not is_installed(item.__globals__.get("__name__")):
                 return self._function(item)
             if hasattr(item, "dispatch") and hasattr(item, "registry") and not name_in_library(item):
-                return functools.singledispatch, (item.__wrapped__,), dict(item.registry), None, None, _register
+                registry = dict(item.registry)
+                return functools.singledispatch, (registry[object],), registry, None, None, _register
             self._send_by_value(item.__module__)  # a library's decorator gives its wrapper the user's module
         elif isinstance(item, type):
             self._send_by_value(item.__module__)
         elif isinstance(item, types.ModuleType) and not is_installed(item.__name__) and _is_python(item):
             members = {name: value for name, value in vars(item).items() if not name.startswith("__")}
             return _same, (self._namespace(vars(item)),), members, None, None, _fill_module
-        elif type(item) is _CACHE and not name_in_library(item):
+        elif isinstance(item, _CACHE) and not name_in_library(item):
             return _cached, (item.__wrapped__, item.cache_parameters())
         elif type(item) in _LOCKS:
             return _new_lock, (_LOCKS[type(item)],)

@@ -1,0 +1,138 @@
+"""What each part of kernels/revisions.py computes at its present revision.
+
+After raising a revision, or adding a case, renew the stored answers with
+
+    python tests/known_answers.py [PART ...]
+
+It refuses to store a changed answer under the old revision.
+"""
+
+import functools
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import mcverify as mc
+from mcverify.kernels import draws, lasso_path, solve_lasso
+from mcverify.kernels.revisions import REVISIONS, revisions_of
+from mcverify.study.discovery import find_experiment
+
+FOLDER = Path(__file__).parent / "data" / "known_answers"
+KEY = np.uint64(0x0123456789ABCDEF)
+TOLERANCE = {"rtol": 1e-9, "atol": 1e-5}  # processors round differently, and solvers stop at different points for it
+
+
+def summary(values):
+    """Three signed sums. Changing any one value among a million moves them, and no tail swamps the rest."""
+    flat = np.arcsinh(np.nan_to_num(np.asarray(values, float).ravel(), nan=-7.0))
+    phases = np.arange(flat.size) * 0.6180339887498949 % 1.0
+    return [float(f"{np.sum(flat * np.cos(2 * np.pi * turns * phases)):.13g}") for turns in (0, 1, 2)]
+
+
+def _table(rows, columns):
+    return (np.arange(rows * columns).reshape(rows, columns) ** 2 * 0.7548776662466927) % 1.0
+
+
+def _experiment(name):
+    return find_experiment(name, Path())[0]
+
+
+def _simulated(experiment, replicates, **parameters):
+    """Every outcome of every replicate, but for a solver's residual, which is rounding error."""
+    names = [name for name in experiment.outcomes if name != "kkt_residual"]
+    table = mc.run(experiment, parameters=parameters, claims=[], outcomes=names, replicates=replicates, keep="all", threads=1).replicates()  # fmt: skip
+    columns = sorted(set(table.column_names) - {"cell", "replicate", "status", "kkt_residual"})
+    return np.concatenate([np.array(table[name].to_pylist(), float).ravel() for name in columns])
+
+
+BUILT_INS = {
+    "selection": (500, [{}, {"m": 1}, {"m": 1000, "theta": [3, -1, 3]}, {"m": 300, "theta": np.linspace(-1, 2, 300)}, {"m": 7, "rule": "max", "rho": 0.4, "theta": [1]}]),
+    "erm_finite": (2000, [{}, {"risks": [0.3, 0.4, 0.35], "eta": 0.02}, {"n": 2 * 10**9, "risks": [1e-9, *np.linspace(0.3, 0.7, 40)]}, {"loss": "chi2"}, {"loss": "chi2", "n": 1}, *({"losses": _table(40, 5), "n": n} for n in (30, 100, 5000)), {"losses": _table(40, 5) < 0.3}]),
+    "erm_class": (200, [{}, {"rules": "interval"}, {"rules": "stump", "d": 3}, {"rules": "memoriser"}, {"n": 3000}]),
+    "erm_fitted": (50, [{}, {"fitted_on": "independent"}]),
+    "lasso": (100, [{}, {"n": 40, "p": 30, "design": "orthogonal", "noise": "laplace"}, {"n": 40, "p": 90, "design": "ar1", "lam_factor": 0.3}, {"n": 40, "p": 90, "design": "equicorrelated", "noise": "student"}]),
+    "lasso_inference": (50, [{}, {"n": 60, "p": 40, "lam_factor": 0.5, "signal": 0.5}]),
+    "wald": (50, [{}, {"n": 30, "p": 7, "rho": 0.5, "noise": "rademacher"}]),
+    "generalization": (30, [{}, {"n": 40, "p": 7, "folds": 4, "rho": 0.3, "noise": "student"}]),
+    "penalized": (3, [{"n": 60, "p": 20}, {"n": 40, "p": 70, "folds": 4}, {"n": 40, "p": 20, "penalty": "ridge", "folds": 3}]),
+}  # fmt: skip
+
+
+def _built_in(name):
+    replicates, settings = BUILT_INS[name]
+    for parameters in settings:
+        label = ", ".join(f"{key} = {np.shape(value) or value}" for key, value in parameters.items())
+        yield label or "default", _simulated(_experiment(name), replicates, **parameters)
+
+
+def _streams():
+    yield "words", draws.draw(draws.BITS, KEY, 2**40 + 3, 5, 1000).view(np.uint32)
+    keys = [mc.stream_key(*parts) for parts in [(1,), ("design", 200, 0.5, None), (2.0, (1, 2))]]
+    yield "keys", np.array(keys, np.uint64).view(np.uint16)
+
+
+def _draws():
+    for law in ("NORMAL", "EXPONENTIAL", "UNIFORM"):
+        yield law, draws.draw(getattr(draws, law), KEY, 7, 1, 100_001)
+    for noise, name in enumerate(draws.NOISES):
+        draws.fill_noise(noise, 4.5, KEY, 11, 2, out := np.empty((300, 31)))
+        yield name, out
+
+
+def _lasso_solvers():
+    for n, p in [(50, 20), (30, 80)]:
+        x, y = _table(n, p) - 0.5, _table(4, n) - 0.5
+        yield f"solve_lasso {n, p}", solve_lasso(x, y, 0.01).coef
+        yield f"lasso_path {n, p}", lasso_path(x, y[0], np.geomspace(0.05, 0.001, 8))
+
+
+CASES = {"streams": _streams, "draws": _draws, "lasso_solvers": _lasso_solvers}
+CASES |= {name: functools.partial(_built_in, name) for name in BUILT_INS}
+
+
+def revisions_behind(part):
+    """Its own, and those of the parts that it is built on."""
+    if part in BUILT_INS:
+        return _experiment(part).identity().revisions
+    return revisions_of({part, "streams"} if part in ("draws", "samplers") else {part})
+
+
+def computed(part):
+    return {"revisions": revisions_behind(part), "answers": {name: summary(values) for name, values in CASES[part]()}}
+
+
+def stored(part):
+    file = FOLDER / f"{part}.json"
+    return json.loads(file.read_text()) if file.exists() else {"revisions": {}, "answers": {}}
+
+
+def unannounced_changes(old, new):
+    """The cases whose values differ although no revision was raised."""
+    if any(number > old["revisions"].get(part, 0) for part, number in new["revisions"].items()):
+        return []
+    shared = old["answers"].keys() & new["answers"].keys()
+    return sorted(name for name in shared if not np.allclose(old["answers"][name], new["answers"][name], **TOLERANCE))  # fmt: skip
+
+
+def renew(parts):
+    FOLDER.mkdir(exist_ok=True)
+    refused = False
+    for part in parts:
+        old, new = stored(part), computed(part)
+        if changed := unannounced_changes(old, new):
+            print(
+                f"{part}: raise its revision in kernels/revisions.py from {REVISIONS[part]}. These changed: {changed}"
+            )
+            refused = True
+        elif old["revisions"] != new["revisions"] or old["answers"].keys() != new["answers"].keys():
+            lines = ",\n".join(f"  {json.dumps(name)}: {json.dumps(sums)}" for name, sums in new["answers"].items())
+            text = f'{{"revisions": {json.dumps(new["revisions"])}, "answers": {{\n{lines}\n}}}}\n'
+            (FOLDER / f"{part}.json").write_text(text)
+            print(f"{part}: renewed")
+    return refused
+
+
+if __name__ == "__main__":
+    sys.exit(renew(sys.argv[1:] or CASES))
