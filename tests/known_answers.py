@@ -13,6 +13,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import twins
 
 import mcverify as mc
 from mcverify.kernels import draws, lasso_path, solve_lasso
@@ -88,7 +89,56 @@ def _lasso_solvers():
         yield f"lasso_path {n, p}", lasso_path(x, y[0], np.geomspace(0.05, 0.001, 8))
 
 
-CASES = {"streams": _streams, "draws": _draws, "lasso_solvers": _lasso_solvers}
+# Each method's arguments, in every regime that has an algorithm of its own.
+SAMPLERS = {
+    "random": [()], "uniform": [(-1, 3)], "standard_normal": [()], "normal": [(1, 2)], "lognormal": [(0.5, 2)],
+    "standard_exponential": [()], "exponential": [(3,)], "standard_gamma": [(0.3,), (1,), (2.5,), (400,)],
+    "gamma": [(1.2, 3)], "beta": [(0.2, 0.4), (2, 0.5), (3, 40)], "chisquare": [(1,), (7,)],
+    "noncentral_chisquare": [(0.5, 2), (4, 30)], "f": [(3, 9)], "noncentral_f": [(3, 9, 2)], "standard_t": [(1.5,), (30,)],
+    "standard_cauchy": [()], "laplace": [(1, 2)], "logistic": [(1, 2)], "gumbel": [(1, 2)], "rayleigh": [(2,)],
+    "pareto": [(2.5,)], "power": [(2.5,)], "weibull": [(0.7,)], "triangular": [(0, 1, 4)], "wald": [(2, 3)],
+    "vonmises": [(1, 0.01), (1, 5)], "integers": [(-3, 8), (0, 2**40 + 7)],
+    "binomial": [(1, 0.3), (20, 0.3), (200, 0.3), (200, 0.97), (10**7, 0.4)], "poisson": [(0.1,), (3,), (25,), (60,), (1e6,)],
+    "negative_binomial": [(3, 0.4)], "geometric": [(0.6,), (0.001,)], "logseries": [(0.8,)],
+    "hypergeometric": [(7, 12, 5), (700, 1200, 500)], "zipf": [(2.5,)],
+}  # fmt: skip
+JOINT_SAMPLERS = {
+    "multivariate_normal": lambda rng: rng.multivariate_normal([0, 1], [[2, 1], [1, 3]], 500, method="cholesky"),
+    "dirichlet": lambda rng: rng.dirichlet([0.05, 1, 4], 500),
+    "multinomial": lambda rng: rng.multinomial(90, [0.1, 0.6, 0.3], 500),
+    "multivariate_hypergeometric": lambda rng: rng.multivariate_hypergeometric([5, 30, 9], 12, 500),
+    "choice": lambda rng: [rng.choice(400, 50, replace, p) for replace in (True, False) for p in (None, np.arange(400) / 79_800)],
+    "permutation": lambda rng: rng.permutation(3000),
+    "permuted": lambda rng: rng.permuted(_table(20, 30), axis=1),
+    "shuffle": lambda rng: (rng.shuffle(rows := _table(50, 3)), rows)[1],
+}  # fmt: skip
+
+
+def _samplers():
+    """Enough draws to reach a rejection's rare branches: as one array, with arrays of parameters, and one by one."""
+    for name, settings in SAMPLERS.items():
+        for arguments in settings:
+            method = getattr(mc.Rng(KEY, 5), name)
+            together = method(*arguments, size=100_000)
+            apart = method(*(np.full(5000, value) for value in arguments), size=5000)
+            yield f"{name}{arguments}", np.concatenate([together, apart, [method(*arguments) for _ in range(100)]])
+    for name, draw in JOINT_SAMPLERS.items():
+        yield name, draw(mc.Rng(KEY, 5))
+
+
+def _generator():
+    yield "seeding", mc.Rng(KEY, 5).bit_generator.random_raw(10).view(np.uint16)
+
+
+def _numpy():
+    """Its own tests hold each function to NumPy or SciPy, so these few stand for the rest."""
+    expression = "np.exp(x), np.log(x + 1), np.sort(x), np.quantile(x, 0.3), x.std(), special.ndtri(x), stats.t.cdf(x, 4), np.linalg.solve(A, x[:6])"
+    values = twins.compiled(expression)(x=_table(1, 200)[0] * 0.98 + 0.01, A=_table(6, 6) + 3 * np.eye(6))
+    yield "functions", np.hstack(values)
+
+
+CASES = {"streams": _streams, "generator": _generator, "samplers": _samplers, "numpy": _numpy, "draws": _draws}
+CASES |= {"lasso_solvers": _lasso_solvers}
 CASES |= {name: functools.partial(_built_in, name) for name in BUILT_INS}
 
 
