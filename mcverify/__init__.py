@@ -22,7 +22,9 @@ _EXPORTS = {
     "api.replay": ("replay",),
     "results.result": ("Result", "Results", "load"),
     "api.run": ("run",),
+    "api.search": ("search",),
     "api.solve": ("solve",),
+    "study.ranges": ("simplex",),
     "inputs.tables": ("Table",),
 }
 _MODULES = {name: module for module, names in _EXPORTS.items() for name in names}
@@ -33,6 +35,7 @@ if TYPE_CHECKING:
     from mcverify.api.merge import merge as merge
     from mcverify.api.replay import replay as replay
     from mcverify.api.run import run as run
+    from mcverify.api.search import search as search
     from mcverify.api.solve import solve as solve
     from mcverify.errors import InputError as InputError
     from mcverify.errors import RunError as RunError
@@ -57,6 +60,7 @@ if TYPE_CHECKING:
     from mcverify.results.result import Result as Result
     from mcverify.results.result import Results as Results
     from mcverify.results.result import load as load
+    from mcverify.study.ranges import simplex as simplex
 else:
 
     def __getattr__(name: str) -> Any:

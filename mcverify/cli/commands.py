@@ -33,6 +33,7 @@ from mcverify.cli.output import (
     reporting,
     say,
 )
+from mcverify.cli.ranges import search
 from mcverify.util.formatting import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -164,6 +165,7 @@ def solve(
         print(solve_with(study, claim, parameter, between, step, out, resumption.options, keys))
 
 
+app.command()(search)
 app.command()(reporting()(measures))
 
 

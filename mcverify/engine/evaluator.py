@@ -1,7 +1,7 @@
 """Holds one run open, with its pool and its folder, and computes the cells that it is given."""
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from mcverify.engine import guards, spot_check
@@ -17,6 +17,7 @@ from mcverify.evidence import summary
 from mcverify.evidence.accumulator import is_plain
 from mcverify.evidence.records import Record
 from mcverify.inputs.tables import Table
+from mcverify.model.experiment import Simulation
 from mcverify.results.result import Result
 from mcverify.storage import compatibility
 from mcverify.storage.manifest import Run, manifest_for
@@ -53,17 +54,41 @@ class Evaluator:
         if options.client is not None:
             self._open_scheduler()  # a cluster that cannot run the study says so now
 
-    def evaluate(self, settings: Sequence[Setting], replicates: int) -> list[Record]:
-        """Bring these cells up to this many replicates. They need not be among the plan's."""
+    def evaluate(self, settings: Sequence[Setting], replicates: int | Sequence[int]) -> list[Record]:
+        """Bring these cells up to this many replicates, or each to its own number. The plan need not list them."""
         self._admit([s for s in settings if s.name not in self.settings or s.name in self._unlisted])
         records = [self.run.records[setting.name] for setting in settings]
-        for record, setting in zip(records, settings, strict=True):
+        counts = replicates if isinstance(replicates, Sequence) else [replicates] * len(settings)
+        for record, setting, count in zip(records, settings, counts, strict=True):
             before = record.assigned
-            assign(record, setting, replicates, self.options.part)
+            assign(record, setting, count, self.options.part)
             if record.assigned != before:
                 self._recorder.note_plan()
         self._complete(records)
         return records
+
+    def admit(self, setting: Setting, revise: Callable[[Record], Record]) -> Record:
+        """Take one cell ahead of `evaluate`, with its record as `revise` leaves it. A refused cell leaves no trace."""
+        self._jobs.simulation.check(setting.parameters)
+        self._admit([setting], revise)
+        return self.run.records[setting.name]
+
+    def release(self, names: Iterable[str]) -> None:
+        """Forget cells whose tallies have been read, so that a long search stays small, in memory and on disk."""
+        for name in names:
+            del self.run.records[name], self.settings[name]
+            self._recorder.note_plan()
+
+    def checkpoint(self) -> None:
+        self._recorder.checkpoint()
+
+    @property
+    def is_resumed(self) -> bool:
+        return self._recorder.stored is not None
+
+    @property
+    def simulation(self) -> type[Simulation]:
+        return self._jobs.simulation
 
     def delta_per_row(self) -> float:
         return summary.delta_per_row(self.run.records.values(), self.run.manifest.delta)
@@ -138,12 +163,13 @@ class Evaluator:
         self._renewed = set()
         self._can_succeed = any(guards.has_a_value(record) for record in self.run.records.values() if record.tallies)
 
-    def _admit(self, settings: list[Setting]) -> None:
+    def _admit(self, settings: list[Setting], revise: Callable[[Record], Record] | None = None) -> None:
         """Take cells that the plan does not list."""
         known, has_new_columns = self.run.manifest.tables, False
         for setting in settings:
             old = self._unlisted.pop(setting.name, None)
-            record = self._enter(self._records.planned(setting, old), setting, old)
+            record = self._records.planned(setting, old)
+            record = self._enter(revise(record) if revise else record, setting, old)
             self._check_cell(record)
             has_new_columns |= not record.ranges.keys() <= set(self._recorder.kept.schema.names)
             tables = [table for table in setting.tables() if table.label not in known]

@@ -57,6 +57,7 @@ class Record:
     replicates: int = 0  # the whole study's number for this cell
     assigned: Spans = ()  # those that are this run's to compute: all, unless it is a shard
     keep: int = 0
+    has_sketches: bool = True  # False for trials, whose quantiles nobody reads
     tallies: dict[Probe, Tally] = field(default_factory=dict)
     seconds: float = 0.0
     raised: Raised | None = None
@@ -78,7 +79,7 @@ class Record:
         return next((self.lengths[name] for name in names if name in self.lengths), None)
 
     def series(self, outcome: str, position: int | None = None, method: Method | None = None) -> Series:
-        has_sketch = self.lengths.get(outcome, 1) <= MOST_SKETCHED_POSITIONS
+        has_sketch = self.has_sketches and self.lengths.get(outcome, 1) <= MOST_SKETCHED_POSITIONS
         return Series(outcome, self.premises.get(outcome), position=position, method=method, has_sketch=has_sketch)
 
     @functools.cached_property
@@ -103,7 +104,7 @@ class Record:
 
     def _checks_of(self, claim: Claim) -> Iterator[Check]:
         length = self.length_of(claim)
-        has_sketch = length is None or length <= MOST_SKETCHED_POSITIONS
+        has_sketch = self.has_sketches and (length is None or length <= MOST_SKETCHED_POSITIONS)
         for method in self.method_keys:
             for position in _positions(length):
                 yield _check_of(claim.at(position, method), has_sketch)

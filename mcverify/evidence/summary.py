@@ -90,10 +90,10 @@ def _outcome_row(record: Record, series: Series) -> tuple[Any, ...]:
 
 def _ragged(rows: list[dict[str, Any]]) -> dict[str, pa.Array]:
     """Columns from rows that need not have the same keys."""
-    return {name: _column([row.get(name) for row in rows]) for name in {name: 0 for row in rows for name in row}}
+    return {name: column_of([row.get(name) for row in rows]) for name in {name: 0 for row in rows for name in row}}
 
 
-def _column(values: list[Any]) -> pa.Array:
+def column_of(values: list[Any]) -> pa.Array:
     try:
         return pa.array(values, from_pandas=True)
     except (pa.ArrowException, OverflowError):  # an untyped parameter that is text here and a number there

@@ -65,6 +65,7 @@ class Checkpoints:
             )
             self.parts.append(path)
             self.homes |= dict.fromkeys(cells, path)
+        self.homes = {cell: path for cell, path in self.homes.items() if cell in records}
         live = set(self.homes.values())
         for path in self.parts:
             if path not in live:

@@ -99,6 +99,7 @@ class RecordMaker:
         experiment = self.experiment
         parameters = {name: column_value(value) for name, value in vars(setting.parameters).items()}
         record = Record(setting.name, parameters, key=int(setting.key), explicit=setting.explicit, methods=self.methods)
+        record.has_sketches = self.plan.has_sketches
         if old:
             self._carry_over(old, record, setting)
         scope = Scope(experiment, setting.parameters, self.plan.study.seed, record.constants)

@@ -61,6 +61,7 @@ class Plan:
     settings: dict[str, Setting] = field(default_factory=dict)
     cell_of: list[str] = field(default_factory=list)  # for each of the study's settings; equal ones share a cell
     memory: float = 0.0  # of the largest cell
+    has_sketches: bool = True  # from which quantiles are read
     _read: dict[Any, Any] = field(default_factory=dict)
 
     @property

@@ -1,5 +1,6 @@
 """Numbers and users' words as they are shown."""
 
+import decimal
 import math
 from typing import Any
 
@@ -21,6 +22,12 @@ def level(value: float | None) -> str:
     """A probability, with enough digits to tell it from 1."""
     near_one = value is not None and 0.5 < value < 1
     return number(value, min(15, 3 + math.ceil(-math.log10(1 - value))) if value and near_one else 4)
+
+
+def towards(value: float, direction: int, digits: int = 4) -> str:
+    """A limit, rounded up if `direction` is 1 and down if it is −1, so that it stays a limit."""
+    context = decimal.Context(digits, decimal.ROUND_CEILING if direction > 0 else decimal.ROUND_FLOOR)
+    return f"{float(context.create_decimal(repr(value))):.{digits}g}"
 
 
 def with_error(value: float | None, error: float | None) -> str:

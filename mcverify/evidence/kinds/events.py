@@ -15,7 +15,7 @@ from mcverify.model.experiment import Range
 
 RATE_TOLERANCE = 0.05  # of min(level, 1 − level)
 CERTAIN_TOLERANCE = 1e-4  # for an exact level of 0 or 1, and for the exceptions to `always`
-_QUANTILE_SHARE = 0.1  # of a row's δ; its estimate gets the rest
+QUANTILE_SHARE = 0.1  # of a row's δ; its estimate gets the rest
 
 Quantile = tuple[float | None, float | None, float | None]  # and its lower and upper limits
 _UNKNOWN = (None, None, None)
@@ -50,7 +50,7 @@ class EventCheck(Check):
     def _decide(self, judgement: Judgement, counts: EventTally, miss_rates: intervals.Interval) -> None: ...
 
     @abstractmethod
-    def _quantile(self, values: SeriesTally, delta: float) -> Quantile:
+    def quantile(self, values: SeriesTally, delta: float) -> Quantile:
         """The bound that would just do."""
 
     def _possible(self, evidence: Evidence) -> Range:
@@ -62,14 +62,14 @@ class EventCheck(Check):
         if self.event is None:
             judgement.replicates, judgement.failed = values.size() + values.failed, values.failed
         else:
-            self._weigh_counts(judgement, evidence.counts(self.event), delta * (1 - _QUANTILE_SHARE))
+            self._weigh_counts(judgement, evidence.counts(self.event), delta * (1 - QUANTILE_SHARE))
         if claim.bound is not None and claim.level[1] > 0:
-            found = self._quantile(values, delta * _QUANTILE_SHARE)
+            found = self.quantile(values, delta * QUANTILE_SHARE)
             judgement.quantile, judgement.quantile_lower, judgement.quantile_upper = found
             if self.ratios is None:
                 judgement.tightness = tightness_of(judgement.quantile, judgement.bound)
             else:
-                judgement.tightness = self._quantile(evidence.values(self.ratios), delta * _QUANTILE_SHARE)[0]
+                judgement.tightness = self.quantile(evidence.values(self.ratios), delta * QUANTILE_SHARE)[0]
 
     def _weigh_counts(self, judgement: Judgement, counts: EventTally, delta: float) -> None:
         judgement.replicates, judgement.failed, judgement.interval_kind = counts.met, counts.failed, FINITE_SAMPLE
@@ -120,7 +120,7 @@ class ProbabilityCheck(EventCheck):
         if misses and 0 < failure <= 1:
             judgement.failure_ratio = failure * judged / misses
 
-    def _quantile(self, values: SeriesTally, delta: float) -> Quantile:
+    def quantile(self, values: SeriesTally, delta: float) -> Quantile:
         count, level = values.size(), self.claim.level[1]
         if count == 0 or level == 1 or not self.has_sketch:
             return _UNKNOWN
@@ -153,7 +153,7 @@ class AlwaysCheck(EventCheck):
             judgement.verdict = "holds"
             judgement.remark(f"exceptions are rarer than {miss_rates[1]:.2g}")
 
-    def _quantile(self, values: SeriesTally, delta: float) -> Quantile:
+    def quantile(self, values: SeriesTally, delta: float) -> Quantile:
         if values.low > values.high:
             return _UNKNOWN
         return values.high if self.claim.side == "at_most" else values.low, None, None

@@ -1,0 +1,141 @@
+"""The figures of a whole range: a search's landscape, and a certificate's envelope."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
+
+from mcverify.evidence.ranges.scores import direction_of
+from mcverify.model.claims import Claim
+from mcverify.results.report import style
+from mcverify.storage import figure_files
+from mcverify.study.ranges import Box, Coordinate
+from mcverify.util import formatting
+
+NewFigure = Callable[..., Figure]
+_BLUE, _RED = style.COLOURS[:2]
+_MOST_LINES = 400
+_CLAIMED: dict[str, Any] = {"color": "black", "linestyle": "--", "linewidth": 0.8}
+_STAR: dict[str, Any] = {
+    "marker": "*",
+    "markersize": 9,
+    "color": _RED,
+    "markeredgecolor": "white",
+    "markeredgewidth": 0.4,
+}
+
+
+@contextlib.contextmanager
+def _axes(ax: Axes | None, new_figure: NewFigure) -> Iterator[tuple[Figure, Axes]]:
+    with matplotlib.rc_context(style.RC), warnings.catch_warnings(action="ignore", category=UserWarning):
+        axes = ax or new_figure(figsize=(style.WIDTH, style.HEIGHT + 0.2), layout="constrained").add_subplot()
+        figure = axes.get_figure(root=True)
+        assert figure is not None
+        yield figure, axes
+
+
+def _legend(ax: Axes) -> None:
+    handles, labels = ax.get_legend_handles_labels()
+    ax.legend(handles, labels, loc="upper center", bbox_to_anchor=(0.5, -0.22), ncols=2, borderaxespad=0)
+
+
+def save(draw: Callable[[None, NewFigure], Figure], folder: Path, name: str) -> None:
+    figure, contents = draw(None, Figure), {}
+    with matplotlib.rc_context(style.RC), warnings.catch_warnings(action="ignore", category=UserWarning):
+        for kind in figure_files.FORMATS:
+            figure.savefig(content := io.BytesIO(), format=kind, metadata={"Author": figure_files.MARK})
+            contents[kind] = content.getvalue()
+    figure_files.write_figure(folder, name, contents)
+
+
+def _numbers(table: pa.Table, column: str, position: int | None = None) -> np.ndarray:
+    values = table[column] if position is None else pc.list_element(table[column], position)
+    return np.asarray(values.cast(pa.float64(), safe=False).to_numpy())
+
+
+def _places(table: pa.Table, coordinates: list[Coordinate], suffix: str = "") -> np.ndarray:
+    return np.column_stack([_numbers(table, c.name + suffix, c.position) for c in coordinates])
+
+
+def _title(row: dict[str, Any], box: Box) -> str:
+    names = list(row)[: list(row).index("claim")]
+    others = [f"{n} = {formatting.setting(row[n])}" for n in names if n not in ("cell", *box.names)]
+    return ", ".join([row["claim"], *others])
+
+
+def landscape(
+    trials: pa.Table,
+    winners: pa.Table,
+    group: int,
+    box: Box,
+    claim: Claim,
+    is_tightness: bool,
+    ax: Axes | None,
+    new_figure: NewFigure,
+) -> Figure:
+    """One coordinate gives a curve, two a map, and more a line for each trial across the coordinates."""
+    trials = trials.filter((pc.field("group") == group) & pc.is_finite(pc.field("rough_estimate"))).sort_by(
+        "replicates"
+    )
+    row, best = winners.to_pylist()[group], _places(winners, box.free)[group]
+    places, rough = _places(trials, box.free), _numbers(trials, "rough_estimate")
+    is_rate = claim.kind in ("probability", "always")
+    quantity = "tightness" if is_tightness else "probability" if is_rate else f"{claim.kind} of {claim.outcome}"
+    is_high_bad = direction_of(claim) > 0 if is_tightness else not is_rate and claim.side != "at_least"
+    colours = {"cmap": "viridis_r" if is_high_bad else "viridis", "rasterized": True}
+    fresh = row["tightness" if is_tightness else "estimate"]
+    with _axes(ax, new_figure) as (figure, ax):
+        if len(box.free) == 1:
+            sizes = 3 + 9 * np.sqrt(_numbers(trials, "replicates") / np.max(_numbers(trials, "replicates"), initial=1))
+            ax.scatter(
+                places[:, 0], rough, sizes, _BLUE, alpha=0.4, linewidths=0, label="trials (rough)", rasterized=True
+            )
+            order = np.argsort(places[:, 0])
+            ax.plot(places[order, 0], _numbers(trials, "claimed")[order], label="claimed", **_CLAIMED)
+            ax.plot(best, [fresh], linestyle="", label="winner (fresh streams)", **_STAR)
+            labels = box.free[0].label, quantity
+        elif len(box.free) == 2:
+            figure.colorbar(
+                ax.scatter(*places.T, 7, rough, linewidths=0, **colours),
+                ax=ax,
+                label=style.words(f"{quantity} (rough)"),
+            )
+            ax.plot(*best, linestyle="", label="winner", clip_on=False, **_STAR)
+            labels = box.free[0].label, box.free[1].label
+        else:
+            order = np.argsort(rough if is_high_bad else -rough)[:: len(rough) // _MOST_LINES + 1]
+            labels = _across_coordinates(ax, box, places[order], rough[order], best, colours)
+            figure.colorbar(ax.collections[-1], ax=ax, label=style.words(f"{quantity} (rough)"))
+        style.annotate(ax, f"{_title(row, box)}: {row['verdict']} at the winner", *labels)
+        _legend(ax)
+    return figure
+
+
+def _across_coordinates(
+    ax: Axes, box: Box, places: np.ndarray, rough: np.ndarray, best: np.ndarray, colours: dict[str, Any]
+) -> tuple[str, str]:
+    """Returns the axes' labels."""
+    low, high = np.array([(c.low, c.high) for c in box.free]).T
+    is_alike = len(set(low)) == len(set(high)) == 1
+    if not is_alike:
+        places, best = (places - low) / (high - low), (best - low) / (high - low)
+    columns = np.arange(len(box.free))
+    segments = [np.column_stack([columns, place]) for place in places]
+    ax.add_collection(LineCollection(segments, array=rough, linewidths=0.4, alpha=0.6, **colours))
+    ax.plot(columns, best, label="winner", **_STAR)
+    ticks = columns[:: len(columns) // 12 + 1]
+    if len(box.names) == 1:
+        ax.set_xticks(ticks, [str(box.free[tick].position) for tick in ticks])
+    else:
+        ax.set_xticks(ticks, [box.free[tick].label for tick in ticks], rotation=30 if len(ticks) > 4 else 0)
+    return f"position in {box.names[0]}" if len(box.names) == 1 else "", "value" if is_alike else "share of the range"
