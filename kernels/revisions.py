@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 REVISIONS = {
     "streams": 1,  # Philox's counters and keys
-    "generator": 1,  # the seeding of the NumPy generator that a plain Python function gets
+    "generator": 1,  # the seeding of NumPy's generator, for code that takes `rng.bit_generator`
     "samplers": 2,  # the methods of mc.Rng
     "numpy": 1,  # our compiled versions of NumPy's and SciPy's functions
     "draws": 1,  # mcverify.kernels.draws
@@ -26,8 +26,7 @@ REVISIONS = {
     "penalized": 1,
 }
 
-COMPILED = ("streams", "samplers", "numpy")  # the parts that any compiled function uses
-PLAIN = ("generator",)
+FUNCTIONS = ("streams", "generator", "samplers", "numpy")  # the parts that any function of a user's may use
 
 _BUILT_IN = ("streams", "draws")
 _PARTS_BY_PACKAGE = {

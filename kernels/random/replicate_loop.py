@@ -1,46 +1,41 @@
-"""The loop that runs a user's compiled function once for each replicate."""
+"""The loops that run a user's compiled function once for each replicate."""
 
+from collections.abc import Callable
 from typing import Any
 
-import numba
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic
-
-from mcverify.kernels.compiler.jit import Array
 from mcverify.kernels.random import buffered
 from mcverify.kernels.random.generator.compiled import rng_at
 
-
-@intrinsic
-def _store(typing_context: Any, out: Any, column: Any, outcomes: Any) -> Any:
-    """out[:, column] = outcomes, which may be a tuple of mixed types or one number."""
-    kinds = list(outcomes) if isinstance(outcomes, types.BaseTuple) else [outcomes]
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array = context.make_array(out)(context, builder, arguments[0])
-        for row, kind in enumerate(kinds):
-            value = builder.extract_value(arguments[2], row) if isinstance(outcomes, types.BaseTuple) else arguments[2]
-            indices = [context.get_constant(types.intp, row), arguments[1]]
-            place = cgutils.get_item_pointer(context, builder, out, array, indices)
-            builder.store(context.cast(builder, value, kind, types.float64), place)
-        return context.get_dummy_value()
-
-    return types.none(out, types.intp, outcomes), generate
+# evaluate(frame, generators, address, stride) calls the function, and writes its outcomes `stride` bytes apart.
+Evaluate = Callable[[int, tuple[Any, ...], int, int], None]
 
 
-def replicate_loop(function: Any) -> Any:
-    """A compiled loop that calls function(rng, *arguments) for columns start to stop of `out`."""
-
-    def loop(address: int, arguments: tuple[Any, ...], first: int, start: int, stop: int, out: Array) -> None:
-        rng = rng_at(address)
-        while start < stop:
-            lanes = buffered.prefetch(address, first + start, stop - start)
-            widths = buffered.widths_of(address)
+def _loop(evaluate: Evaluate, has_second: bool) -> Callable[..., int]:
+    def loop(frame: int, state: int, second: int, first: int, stop: int, out: int, stride: int) -> int:
+        while first < stop:
+            lanes = buffered.prefetch(state, first, stop - first)
+            widths = second_widths = buffered.widths_of(state)
+            if has_second:
+                lanes = buffered.prefetch(second, first, lanes)
+                second_widths = buffered.widths_of(second)
             for lane in range(lanes):
-                buffered.begin(address, first + start + lane, lane, widths)
-                _store(out, start + lane, function(rng, *arguments))
-                buffered.finish(address)
-            start += lanes
+                buffered.begin(state, first + lane, lane, widths)
+                if has_second:
+                    buffered.begin(second, first + lane, lane, second_widths)
+                    evaluate(frame, (rng_at(state), rng_at(second)), out + 8 * lane, stride)
+                    buffered.finish(second)
+                else:
+                    evaluate(frame, (rng_at(state),), out + 8 * lane, stride)
+                buffered.finish(state)
+            first, out = first + lanes, out + 8 * lanes
+        return 0
 
-    return numba.njit(loop, nogil=True, no_cfunc_wrapper=True)
+    return loop
+
+
+def with_one_generator(evaluate: Evaluate) -> Callable[..., int]:
+    return _loop(evaluate, has_second=False)
+
+
+def with_two_generators(evaluate: Evaluate) -> Callable[..., int]:
+    return _loop(evaluate, has_second=True)

@@ -1,114 +1,149 @@
 """`@mc.experiment`: a function of one replicate, as an experiment on the block interface."""
 
 import inspect
-import typing
 from collections.abc import Callable, Sequence
-from typing import Any, overload
-
-import numpy as np
-import pydantic
+from typing import Any, TypeVar, overload
 
 from mcverify.errors import InputError
 from mcverify.kernels import revisions
-from mcverify.model.experiment import Cell, Experiment, Outcome, Simulation
-from mcverify.model.functions.simulations import CompiledSimulation, PythonSimulation
-from mcverify.model.identity import Identity, identify, names_in
-from mcverify.model.parameters import Parameters, arguments_of, field_for
+from mcverify.model.experiment import Cell, Experiment, Simulation
+from mcverify.model.functions import randomness, signatures
+from mcverify.model.functions.cells import Cells
+from mcverify.model.functions.runner import PYTHON, Runner, inspect_code
+from mcverify.model.functions.simulations import FunctionSimulation
+from mcverify.model.identity import Identity, identify
+from mcverify.model.parameters import Parameters
 
 Replicate = Callable[..., Any]
+Preparation = TypeVar("Preparation", bound=Callable[..., dict[str, Any]])
+
+_MOST_CELLS_READIED = 32  # a larger grid's other cells are set up as they are reached
 
 
 class FunctionExperiment(Experiment):
-    def __init__(self, function: Replicate, is_compiled: bool, replicates: int | None) -> None:
-        self.function = function = getattr(function, "py_func", function)
-        outcomes = _outcomes(function)
-        members = {"function": staticmethod(function), "outcome_names": tuple(outcomes)}
-        members |= {
-            "file": function.__code__.co_filename,
-            "__doc__": function.__doc__,
-            "__module__": function.__module__,
-        }
-        simulation = type(function.__name__, (CompiledSimulation if is_compiled else PythonSimulation,), members)
-        usual = 100_000 if is_compiled else 2000
-        super().__init__(function.__name__, _parameters(function), simulation, outcomes, replicates or usual)
+    def __init__(self, function: Any, compile: bool | None, replicates: int | None) -> None:
+        self.function, self.compile = getattr(function, "py_func", function), compile
+        if not inspect.isfunction(self.function):
+            raise InputError(
+                f"mc.experiment takes a function that is defined with `def`, not {type(function).__name__}"
+            )
+        self.preparation: Any = None
+        outcomes, self._are_arrays = signatures.outcomes_of(self.function)
+        self._checked: set[str] = set()  # the code and cells that have passed the first checks
+        self._noticed: set[str] = set()
+        usual = 2000 if compile is False else 100_000
+        self._digest = ""  # of the code and data from which `simulation.cells` has been filled
+        super().__init__(self.function.__name__, *self._interface(), outcomes, replicates or usual)
 
     def __call__(self, rng: Any, *arguments: Any, **keywords: Any) -> Any:
         """The function itself, in plain Python: try it with numpy.random.default_rng()."""
         return self.function(rng, *arguments, **keywords)
 
+    def prepare(self, function: Preparation) -> Preparation:
+        """Register a plain Python function that runs once for each cell.
+
+        Parameters
+        ----------
+        function
+            Its arguments are parameters, which it may add to the experiment's. It returns a dict, whose values are
+            passed to the experiment's arguments of those names.
+
+        Returns
+        -------
+        The function, unchanged.
+
+        Examples
+        --------
+        >>> @correlated.prepare
+        ... def factor(d: int, rho: float = 0.5):
+        ...     return {"root": np.linalg.cholesky(rho + (1 - rho) * np.eye(d))}
+        """
+        self.preparation = function
+        self.parameters, self.simulation = self._interface()
+        return function
+
+    def _interface(self) -> tuple[type[Parameters], type[FunctionSimulation]]:
+        function = self.function
+        arguments, unread = signatures.named_arguments(function, 1), signatures.unread_arguments(function)
+        if self.preparation is not None:
+            inputs = signatures.named_arguments(self.preparation)
+            prepared = signatures.prepared_names(self.preparation, arguments)
+            own = {name: argument for name, argument in arguments.items() if name not in prepared}
+            arguments, unread = signatures.merged(own, inputs, function.__name__), unread - inputs.keys()
+        members = {
+            "__doc__": function.__doc__,
+            "__module__": function.__module__,
+            "file": function.__code__.co_filename,
+            "cells": Cells(function, self.preparation, self._are_arrays),
+            "read_only_for": dict.fromkeys(unread & arguments.keys(), ()),
+        }
+        simulation = type(function.__name__, (FunctionSimulation,), members)
+        return signatures.parameters_model(function.__name__, arguments, unread), simulation
+
     def identity(self) -> Identity:
-        parts = revisions.PLAIN if self.simulation.holds_gil else revisions.COMPILED
-        return identify([self.function, self.parameters, list(self.outcomes)], self.function.__module__, parts)
+        code = [self.function, self.parameters, list(self.outcomes), *filter(None, [self.preparation])]
+        return identify(code, self.function.__module__ or "__main__", revisions.FUNCTIONS)
+
+    def reset(self, identity: Identity) -> None:
+        inspect_code([self.function, self.preparation], self.function.__module__)
+        if self.preparation is not None:
+            randomness.refuse_unseeded_generator(self.preparation)
+        self._digest = identity.digest
+        self.simulation = self._subclass(cells=Cells(self.function, self.preparation, self._are_arrays))
+
+    def _subclass(self, **members: object) -> type[FunctionSimulation]:
+        kept = {name: getattr(self.simulation, name) for name in ("__doc__", "__module__", "file", "read_only_for")}
+        return type(self.name, (FunctionSimulation,), kept | members)
 
     def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
-        if issubclass(self.simulation, CompiledSimulation):
-            self.simulation.forget_unless(self.identity().digest)
-        return self.simulation
+        if (identity := self.identity()).digest != self._digest:
+            self.reset(identity)
+        source: Cells = self.simulation.cells  # type: ignore[attr-defined]
+        chosen = [cell.parameters for cell in cells[:: 1 + (len(cells) - 1) // _MOST_CELLS_READIED or 1]]
+        cases = list(map(source.case, chosen))
+        runner = Runner(self.function, source.returns(), self.compile)
+        request = repr((self._digest, mode == PYTHON, chosen))
+        runner.ready(cases, mode, is_checked=request in self._checked)
+        if runner.is_compiled or self.compile is False:
+            self._checked.add(request)
+        if runner.notice not in self._noticed:
+            runner.give_notice()
+            self._noticed.add(runner.notice)
+        return self._subclass(cells=source, runner=runner, mode=runner.mode, holds_gil=not runner.is_compiled)
 
 
 @overload
 def experiment(function: Replicate, /) -> FunctionExperiment: ...
 @overload
-def experiment(*, compile: bool = True, replicates: int | None = None) -> Callable[[Replicate], FunctionExperiment]: ...
-def experiment(function: Replicate | None = None, /, *, compile: bool = True, replicates: int | None = None) -> Any:
-    """Make an experiment of function(rng, parameter=default, ...), which returns a NamedTuple of numbers.
+def experiment(
+    *, compile: bool | None = None, replicates: int | None = None
+) -> Callable[[Replicate], FunctionExperiment]: ...
+def experiment(
+    function: Replicate | None = None, /, *, compile: bool | None = None, replicates: int | None = None
+) -> Any:
+    """Make an experiment of a function that computes one replicate.
 
-    Numba compiles it. With compile=False it may be any Python, and `rng` is a numpy.random.Generator.
-    `replicates` is the default for studies that give none.
+    Parameters
+    ----------
+    function
+        It takes a random generator and then named parameters. It returns a number, a one-dimensional array, or a
+        NamedTuple of those.
+    compile
+        By default the function is compiled if it can be. If it cannot, it runs as plain Python, and a notice gives the
+        line that stands in the way. True makes that an error, and False runs it as plain Python from the start.
+    replicates
+        The number of replicates of each cell, for studies that give none.
+
+    Returns
+    -------
+    The experiment, which `mc.run` takes. Its decorators `claim` and `prepare` add to it.
+
+    Examples
+    --------
+    >>> @mc.experiment
+    ... def largest(rng: mc.Rng, n: int = 10) -> float:
+    ...     return rng.normal(size=n).max()
     """
     if function is None:
         return lambda function: FunctionExperiment(function, compile, replicates)
     return FunctionExperiment(function, compile, replicates)
-
-
-def _parameters(function: Replicate) -> type[Parameters]:
-    arguments = list(arguments_of(function).values())
-    if not arguments or any(a.kind in (a.VAR_POSITIONAL, a.VAR_KEYWORD) for a in arguments):
-        raise InputError(f"{function.__name__} must take rng and then named parameters, as in f(rng, n=100)")
-    for name in {"seed", "parameters"} & {argument.name for argument in arguments[1:]}:
-        raise InputError(f"a parameter cannot be called {name!r}, which is a key of the study: rename it")
-    fields: dict[str, Any] = {argument.name: field_for(argument) for argument in arguments[1:]}
-    if "header" in fields:  # a table's reader needs it first
-        fields = {"header": fields["header"]} | fields
-    try:
-        return pydantic.create_model("Parameters", __base__=Parameters, **fields)
-    except (NameError, TypeError) as error:
-        raise InputError(f"the parameters of {function.__name__} cannot be used: {error}") from None
-
-
-def _is_named_tuple(item: Any) -> bool:
-    return isinstance(item, type) and issubclass(item, tuple) and hasattr(item, "_fields")
-
-
-def _outcome_type(function: Replicate) -> Any:
-    """The return annotation or, without one, the only named tuple that the function mentions."""
-    annotation = inspect.signature(function).return_annotation
-    visible = function.__globals__ | dict(inspect.getclosurevars(function).nonlocals)
-    if isinstance(annotation, str):
-        annotation = visible.get(annotation, {"float": float, "int": int, "bool": bool}.get(annotation))
-    if _is_named_tuple(annotation) or annotation in (float, int, bool):
-        return annotation
-    names = (*names_in(function.__code__), *function.__code__.co_freevars)
-    mentioned = {visible[name] for name in names if _is_named_tuple(visible.get(name))}
-    if len(mentioned) != 1:
-        raise InputError(
-            f"{function.__name__} must say what it returns: define a NamedTuple of its outcomes, "
-            f"and write def {function.__name__}(rng, ...) -> ThatClass"
-        )
-    return mentioned.pop()
-
-
-def _outcomes(function: Replicate) -> dict[str, Outcome]:
-    kind = _outcome_type(function)
-    if not _is_named_tuple(kind):
-        return {"value": _outcome("value", kind)}
-    hints = typing.get_type_hints(kind, function.__globals__, include_extras=True)
-    return {name: _outcome(name, hints.get(name, float)) for name in kind._fields}
-
-
-def _outcome(name: str, hint: Any) -> Outcome:
-    kind, *marks = typing.get_args(hint) if typing.get_origin(hint) is typing.Annotated else (hint,)
-    if (typing.get_origin(kind) or kind) in (np.ndarray, list, tuple, str, complex):
-        raise InputError(f"the outcome {name} must be one number: give each value a field of its own")
-    usual = Outcome(range=(0.0, 1.0)) if kind in (bool, np.bool_) else Outcome()
-    return next((mark for mark in marks if isinstance(mark, Outcome)), usual)

@@ -180,6 +180,9 @@ class Experiment:
         """Those that the experiment compares, if it compares any. Each has its own set of the outcomes."""
         return ()
 
+    def reset(self, identity: Identity) -> None:
+        """A run of the code that has this identity begins: forget what was computed for an earlier one."""
+
     def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
         """Check and compile the code as it now is, before anything is written. Returns the class that runs it.
 

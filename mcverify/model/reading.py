@@ -20,7 +20,7 @@ import types
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 Chain = tuple[str, ...]  # a name and its attributes: helpers.laws.draw
@@ -50,6 +50,7 @@ class Reading:
     written: set[Chain] = field(default_factory=set)  # assigned to, as a whole or in part
     imports: dict[str, list[tuple[Import, Chain]]] = field(default_factory=dict)  # the way to each name that they bind
     module: ast.Module | None = None
+    definition: Definition | None = None  # if its source was found
 
     @property
     def looks_up_globals(self) -> bool:
@@ -94,7 +95,7 @@ def _read(code: types.CodeType, address: int) -> Reading:
         if twins:
             _, node = min(twins, key=lambda pair: abs(pair[0].co_firstlineno - code.co_firstlineno))
             body = node.body if isinstance(node.body, list) else [node.body]
-            return _read_nodes(body, _signature(code), global_names, module)
+            return replace(_read_nodes(body, _signature(code), global_names, module), definition=node)
     return _read_bytecode(code, bytecode, global_names)
 
 

@@ -99,6 +99,7 @@ def make_plan(source: Source) -> Plan:
     study = validated(Study, source.keys, "key")
     experiment, reference = find_experiment(study.experiment, source.folder)
     identity = experiment.identity()
+    experiment.reset(identity)
     bounds = {name: FormulaClaim(name, bound, experiment.outcomes) for name, bound in study.bounds.items()}
     given = list(study.settings())
     model = _model(experiment, bounds, given)

@@ -143,7 +143,7 @@ def test_our_code_counts_by_the_revisions_of_the_parts_that_are_used():
     for name in experiment_names():
         identity = find_experiment(name, Path())[0].identity()
         assert identity.digest == "" and {name, "streams"} <= set(identity.revisions)
-    assert set(load(model("", "0")).identity().revisions) == {"generator"}
+    assert set(load(model("", "0")).identity().revisions) == {"streams", "generator", "samplers", "numpy"}
     for definitions, value in [
         ("from mcverify.kernels import solve_lasso", "solve_lasso"),
         ("", "mc.kernels.lasso_path"),
@@ -152,7 +152,10 @@ def test_our_code_counts_by_the_revisions_of_the_parts_that_are_used():
 
 
 def test_each_model_has_its_own_helpers_and_sees_them_edited():
-    text = model("from helpers import one\ndef h():\n import helpers\n return helpers.one()", "10 * one() + h()")
+    text = model(
+        "from helpers import one\ndef h():\n import helpers\n return helpers.one()",
+        "10 * one() + h() + 0 * rng.random()",
+    )
     for shift in (1, 2):
         load(text, HELPERS.replace("= 1", f"= {shift}"), f"paper{shift}")
         Path(f"{shift}.toml").write_text(f'experiment = "paper{shift}/model.py:f"')

@@ -1,0 +1,305 @@
+"""A replacement for Numba's memory runtime, in LLVM's language, for code that one thread runs at a time.
+
+Its state is a few globals, and each thread loads a copy of the code, so nothing is atomic or locked. A freed block
+waits in a list of its size. Every block is also on one chain, so that all can be freed after an exception, which
+Numba's own code would leak.
+
+A block starts with Numba's MemInfo, and its data follow on the next cache line:
+
+    0 references   8 destructor   16 its argument, or the next free block   24 data   32 bytes   40 the number 1
+    48 the next block of the chain   56 the size class, log2 of the capacity   -8 what malloc returned
+
+An array that a kernel returns is Numba's own, and has 0 in place of that 1.
+"""
+
+RELEASE = "mcverify_release"  # int64(): frees everything, and says whether an allocation has failed
+NUMBAS_FREE = "mcverify_numbas_free"  # the loader must define it
+
+REFERENCE_COUNTS = """
+declare void @NRT_MemInfo_call_dtor(ptr)
+
+define void @NRT_incref(ptr %block) alwaysinline {
+  %is_null = icmp eq ptr %block, null
+  br i1 %is_null, label %done, label %count
+count:
+  %old = load i64, ptr %block
+  %new = add i64 %old, 1
+  store i64 %new, ptr %block
+  br label %done
+done:
+  ret void
+}
+
+define void @NRT_decref(ptr %block) alwaysinline {
+  %is_null = icmp eq ptr %block, null
+  br i1 %is_null, label %done, label %count
+count:
+  %old = load i64, ptr %block
+  %new = sub i64 %old, 1
+  store i64 %new, ptr %block
+  %is_last = icmp eq i64 %new, 0
+  br i1 %is_last, label %free, label %done
+free:
+  call void @NRT_MemInfo_call_dtor(ptr %block)
+  br label %done
+done:
+  ret void
+}
+
+define ptr @NRT_MemInfo_data_fast(ptr %block) alwaysinline {
+  %at_data = getelementptr i8, ptr %block, i64 24
+  %data = load ptr, ptr %at_data
+  ret ptr %data
+}
+"""
+
+ALLOCATOR = """
+@free_lists = internal global [65 x ptr] zeroinitializer
+@chain = internal global ptr null
+@has_failed = internal global i64 0
+
+declare ptr @malloc(i64)
+declare void @free(ptr)
+declare void @mcverify_numbas_free(ptr)
+declare i64 @llvm.ctlz.i64(i64, i1)
+declare i64 @llvm.umin.i64(i64, i64)
+declare void @llvm.memcpy.p0.p0.i64(ptr, ptr, i64, i1)
+
+define internal ptr @new_block(i64 %class) noinline cold {
+  %possible = call i64 @llvm.umin.i64(i64 %class, i64 62)
+  %capacity = shl i64 1, %possible
+  %bytes = add i64 %capacity, 136
+  %raw = call ptr @malloc(i64 %bytes)
+  %is_null = icmp eq ptr %raw, null
+  br i1 %is_null, label %fail, label %link
+fail:
+  store i64 1, ptr @has_failed
+  ret ptr null
+link:
+  %address = ptrtoint ptr %raw to i64
+  %beyond = add i64 %address, 71
+  %aligned = and i64 %beyond, -64
+  %skip = sub i64 %aligned, %address
+  %block = getelementptr i8, ptr %raw, i64 %skip
+  %at_raw = getelementptr i8, ptr %block, i64 -8
+  store ptr %raw, ptr %at_raw
+  %at_chain = getelementptr i8, ptr %block, i64 48
+  %others = load ptr, ptr @chain
+  store ptr %others, ptr %at_chain
+  store ptr %block, ptr @chain
+  %at_class = getelementptr i8, ptr %block, i64 56
+  store i64 %class, ptr %at_class
+  %at_mark = getelementptr i8, ptr %block, i64 40
+  store i64 1, ptr %at_mark
+  ret ptr %block
+}
+
+define ptr @NRT_MemInfo_alloc_dtor(i64 %bytes, ptr %destructor) {
+entry:
+  %at_least_a_line = or i64 %bytes, 63
+  %zeros = call i64 @llvm.ctlz.i64(i64 %at_least_a_line, i1 true)
+  %class = sub i64 64, %zeros
+  %list = getelementptr ptr, ptr @free_lists, i64 %class
+  %waiting = load ptr, ptr %list
+  %is_empty = icmp eq ptr %waiting, null
+  br i1 %is_empty, label %grow, label %reuse
+reuse:
+  %at_next = getelementptr i8, ptr %waiting, i64 16
+  %next = load ptr, ptr %at_next
+  store ptr %next, ptr %list
+  br label %start
+grow:
+  %fresh = call ptr @new_block(i64 %class)
+  %is_null = icmp eq ptr %fresh, null
+  br i1 %is_null, label %fail, label %start
+fail:
+  ret ptr null
+start:
+  %block = phi ptr [%waiting, %reuse], [%fresh, %grow]
+  store i64 1, ptr %block
+  %at_destructor = getelementptr i8, ptr %block, i64 8
+  store ptr %destructor, ptr %at_destructor
+  %at_data = getelementptr i8, ptr %block, i64 24
+  %data = getelementptr i8, ptr %block, i64 64
+  store ptr %data, ptr %at_data
+  %at_bytes = getelementptr i8, ptr %block, i64 32
+  store i64 %bytes, ptr %at_bytes
+  ret ptr %block
+}
+
+define ptr @NRT_MemInfo_alloc(i64 %bytes) noinline {
+  %block = call ptr @NRT_MemInfo_alloc_dtor(i64 %bytes, ptr null)
+  ret ptr %block
+}
+
+define ptr @NRT_MemInfo_alloc_aligned(i64 %bytes, i32 %alignment) noinline {
+  %block = call ptr @NRT_MemInfo_alloc_dtor(i64 %bytes, ptr null)
+  ret ptr %block
+}
+
+define internal void @destroy(ptr %block) alwaysinline {
+  %at_destructor = getelementptr i8, ptr %block, i64 8
+  %destructor = load ptr, ptr %at_destructor
+  %has_none = icmp eq ptr %destructor, null
+  br i1 %has_none, label %done, label %run
+run:
+  store ptr null, ptr %at_destructor
+  %at_argument = getelementptr i8, ptr %block, i64 16
+  %argument = load ptr, ptr %at_argument
+  %at_data = getelementptr i8, ptr %block, i64 24
+  %data = load ptr, ptr %at_data
+  %at_bytes = getelementptr i8, ptr %block, i64 32
+  %bytes = load i64, ptr %at_bytes
+  call void %destructor(ptr %data, i64 %bytes, ptr %argument)
+  br label %done
+done:
+  ret void
+}
+
+define void @NRT_MemInfo_call_dtor(ptr %block) noinline {
+  %at_mark = getelementptr i8, ptr %block, i64 40
+  %mark = load i64, ptr %at_mark
+  %is_ours = icmp eq i64 %mark, 1
+  br i1 %is_ours, label %ours, label %numbas
+numbas:
+  call void @mcverify_numbas_free(ptr %block)
+  ret void
+ours:
+  call void @destroy(ptr %block)
+  %at_class = getelementptr i8, ptr %block, i64 56
+  %class = load i64, ptr %at_class
+  %list = getelementptr ptr, ptr @free_lists, i64 %class
+  %next = load ptr, ptr %list
+  %at_next = getelementptr i8, ptr %block, i64 16
+  store ptr %next, ptr %at_next
+  store ptr %block, ptr %list
+  ret void
+}
+
+define ptr @NRT_Allocate(i64 %bytes) noinline {
+  %block = call ptr @NRT_MemInfo_alloc(i64 %bytes)
+  %is_null = icmp eq ptr %block, null
+  %data = getelementptr i8, ptr %block, i64 64
+  %result = select i1 %is_null, ptr null, ptr %data
+  ret ptr %result
+}
+
+define void @NRT_Free(ptr %data) noinline {
+  %is_null = icmp eq ptr %data, null
+  br i1 %is_null, label %done, label %free
+free:
+  %block = getelementptr i8, ptr %data, i64 -64
+  call void @NRT_MemInfo_call_dtor(ptr %block)
+  br label %done
+done:
+  ret void
+}
+
+; A list or a set keeps its items in a second block, which can be replaced by a larger one.
+define internal void @free_items(ptr %data, i64 %bytes, ptr %destructor) {
+  %has_none = icmp eq ptr %destructor, null
+  br i1 %has_none, label %free, label %run
+run:
+  call void %destructor(ptr %data)
+  br label %free
+free:
+  call void @NRT_Free(ptr %data)
+  ret void
+}
+
+define ptr @NRT_MemInfo_varsize_alloc(ptr %block, i64 %bytes) noinline {
+  %data = call ptr @NRT_Allocate(i64 %bytes)
+  %at_data = getelementptr i8, ptr %block, i64 24
+  store ptr %data, ptr %at_data
+  %at_bytes = getelementptr i8, ptr %block, i64 32
+  store i64 %bytes, ptr %at_bytes
+  ret ptr %data
+}
+
+define ptr @NRT_MemInfo_new_varsize_dtor(i64 %bytes, ptr %destructor) noinline {
+  %block = call ptr @NRT_MemInfo_alloc_dtor(i64 0, ptr @free_items)
+  %is_null = icmp eq ptr %block, null
+  br i1 %is_null, label %fail, label %items
+fail:
+  ret ptr null
+items:
+  %at_argument = getelementptr i8, ptr %block, i64 16
+  store ptr %destructor, ptr %at_argument
+  %data = call ptr @NRT_MemInfo_varsize_alloc(ptr %block, i64 %bytes)
+  %has_no_data = icmp eq ptr %data, null
+  %result = select i1 %has_no_data, ptr null, ptr %block
+  ret ptr %result
+}
+
+define ptr @NRT_MemInfo_new_varsize(i64 %bytes) {
+  %block = call ptr @NRT_MemInfo_new_varsize_dtor(i64 %bytes, ptr null)
+  ret ptr %block
+}
+
+define ptr @NRT_MemInfo_varsize_realloc(ptr %block, i64 %bytes) noinline {
+  %at_data = getelementptr i8, ptr %block, i64 24
+  %old = load ptr, ptr %at_data
+  %at_bytes = getelementptr i8, ptr %block, i64 32
+  %old_bytes = load i64, ptr %at_bytes
+  %new = call ptr @NRT_MemInfo_varsize_alloc(ptr %block, i64 %bytes)
+  %is_null = icmp eq ptr %new, null
+  br i1 %is_null, label %done, label %move
+move:
+  %common = call i64 @llvm.umin.i64(i64 %bytes, i64 %old_bytes)
+  call void @llvm.memcpy.p0.p0.i64(ptr %new, ptr %old, i64 %common, i1 false)
+  call void @NRT_Free(ptr %old)
+  br label %done
+done:
+  ret ptr %new
+}
+
+define void @NRT_MemInfo_varsize_free(ptr %block, ptr %data) noinline {
+  call void @NRT_Free(ptr %data)
+  %at_data = getelementptr i8, ptr %block, i64 24
+  %current = load ptr, ptr %at_data
+  %is_current = icmp eq ptr %current, %data
+  %left = select i1 %is_current, ptr null, ptr %current
+  store ptr %left, ptr %at_data
+  ret void
+}
+
+; Destructors run first, since a dictionary holds memory of its own. A list's is all on the chain.
+define i64 @mcverify_release() noinline {
+entry:
+  %has_failed = load i64, ptr @has_failed
+  %first = load ptr, ptr @chain
+  br label %visit
+visit:
+  %live = phi ptr [%first, %entry], [%next_live, %advance]
+  %is_visited = icmp eq ptr %live, null
+  br i1 %is_visited, label %sweep, label %inspect
+inspect:
+  %at_destructor = getelementptr i8, ptr %live, i64 8
+  %destructor = load ptr, ptr %at_destructor
+  %is_list = icmp eq ptr %destructor, @free_items
+  br i1 %is_list, label %advance, label %finish
+finish:
+  call void @destroy(ptr %live)
+  br label %advance
+advance:
+  %at_next_live = getelementptr i8, ptr %live, i64 48
+  %next_live = load ptr, ptr %at_next_live
+  br label %visit
+sweep:
+  %block = phi ptr [%first, %visit], [%next, %free]
+  %is_swept = icmp eq ptr %block, null
+  br i1 %is_swept, label %done, label %free
+free:
+  %at_next = getelementptr i8, ptr %block, i64 48
+  %next = load ptr, ptr %at_next
+  %at_raw = getelementptr i8, ptr %block, i64 -8
+  %raw = load ptr, ptr %at_raw
+  call void @free(ptr %raw)
+  br label %sweep
+done:
+  store ptr null, ptr @chain
+  store [65 x ptr] zeroinitializer, ptr @free_lists
+  store i64 0, ptr @has_failed
+  ret i64 %has_failed
+}
+"""

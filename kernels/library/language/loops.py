@@ -1,0 +1,199 @@
+"""The loop of an elementwise operation on arrays, with NumPy's broadcasting, in a form that LLVM vectorises.
+
+The inner loop reads and writes adjacent items only. An operand with any other stride, such as a column or one that is
+broadcast, goes through a buffer a tile at a time.
+"""
+
+import functools
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+
+from mcverify.kernels.library.emitting.arrays import Array, Shape, each_index, empty, product
+from mcverify.kernels.library.emitting.values import (
+    NumbaType,
+    Operand,
+    Pointer,
+    Value,
+    as_value,
+    cast,
+    each,
+    owned,
+    require,
+    select,
+    site,
+    smaller,
+    when,
+)
+
+_TILE = 256
+_WORD = ir.IntType(64)
+
+
+def _all(conditions: Sequence[Operand]) -> Operand:
+    return functools.reduce(operator.and_, conditions, as_value(True))
+
+
+def _retyped(array: Array, layout: str) -> Array:
+    return Array(array.type.copy(layout=layout), array.llvm)
+
+
+def new_result(dtype: NumbaType, arrays: Sequence[Array]) -> Array:
+    """An array of the shape to which these broadcast, if they do: `fill` checks that."""
+    ndim, shape = max(array.ndim for array in arrays), []
+    for axis in range(-ndim, 0):
+        lengths = [array.shape[axis] for array in arrays if array.ndim >= -axis]
+        shape.append(functools.reduce(lambda so_far, length: select(so_far == 1, length, so_far), lengths))
+    if ndim > 1 and all(array.type.layout == "F" for array in arrays if array.ndim > 1):
+        return _retyped(empty(shape[::-1], dtype).T, "F")
+    return empty(shape, dtype)
+
+
+def apart_from(out: Array, array: Array, copied: Callable[[Array], Array]) -> Array:
+    """The array, or a copy if it may share memory with `out`."""
+    context, builder = site().context, site().builder
+    first, second = (context.make_array(item.type)(context, builder, item.llvm).meminfo for item in (out, array))
+    may_overlap = Value(types.boolean, builder.icmp_unsigned("==", first, second))
+    if array.ndim == out.ndim:  # an item may be written where it was read
+        is_same = Value(
+            types.boolean,
+            builder.icmp_unsigned("==", out.data.llvm, builder.bitcast(array.data.llvm, out.data.llvm.type)),
+        )
+        pairs = zip((*out.shape, *out.steps), (*array.shape, *array.steps), strict=True)
+        may_overlap &= ~_all([is_same, array.dtype == out.dtype, *(ours == theirs for ours, theirs in pairs)])
+    slot = cgutils.alloca_once_value(builder, array.llvm)
+    context.nrt.incref(builder, array.type, array.llvm)
+    with builder.if_then(may_overlap.llvm, likely=False), when(True):
+        copy = copied(array.T).T if array.type.layout == "F" else copied(array)
+        context.nrt.incref(builder, copy.type, copy.llvm)
+        context.nrt.decref(builder, array.type, array.llvm)
+        builder.store(copy.llvm, slot)
+    result: Array = owned(Array(array.type, builder.load(slot)))
+    return result
+
+
+class _Walker:
+    """Steps through one array along the axes of the result."""
+
+    def __init__(self, array: Array, shape: Shape, is_reversed: bool) -> None:
+        self.array, steps, fits = array, [as_value(0)] * (len(shape) - array.ndim), []
+        for length, step, wanted in zip(array.shape, array.steps, shape[len(steps) :], strict=True):
+            steps.append(select(length == wanted, step, 0))
+            fits.append((length == wanted) | (length == 1))
+        self.fits, self.steps = _all(fits), steps[::-1] if is_reversed else steps
+        self.is_dense = self.steps[-1] == 1
+        item = site().context.get_data_type(array.dtype)
+        self.buffer = Pointer(array.data.type, cgutils.alloca_once(site().builder, item, size=_TILE, zfill=False))
+
+    def is_flat(self, shape: Shape) -> Operand:
+        """Whether one run of adjacent items covers the array."""
+        return _all([step == product(shape[axis + 1 :]) for axis, step in enumerate(self.steps)])
+
+    def address(self, index: Shape) -> Pointer:
+        return self.array.data + sum(position * step for position, step in zip(index, self.steps, strict=True))
+
+    def run_at(self, address: Pointer) -> Pointer:
+        return Pointer(address.type, site().builder.select(self.is_dense.llvm, address.llvm, self.buffer.llvm))
+
+    def copy_unless_dense(
+        self, target: Pointer, to_step: Operand, source: Pointer, step: Operand, count: Value
+    ) -> None:
+        builder = site().builder
+        with builder.if_then((~self.is_dense).llvm, likely=False):
+            arguments = [as_value(item).llvm for item in (target, to_step, source, step, count)]
+            builder.call(_strided_copy(builder.module, target.llvm.type), arguments)
+
+
+def _strided_copy(module: Any, pointer: Any) -> Any:
+    """void(target, its step, source, its step, count)"""
+    kind = ir.FunctionType(ir.VoidType(), [pointer, _WORD, pointer, _WORD, _WORD])
+    function = cgutils.get_or_insert_function(module, kind, f"mcverify.strided_copy.{pointer.pointee}")
+    if function.is_declaration:
+        function.linkage = "linkonce_odr"
+        function.attributes.add("noinline")
+        builder = ir.IRBuilder(function.append_basic_block())
+        target, target_step, source, source_step, count = function.args
+        is_repeated = builder.icmp_signed("==", source_step, _WORD(0))
+        with builder.if_then(builder.and_(is_repeated, builder.icmp_signed("==", target_step, _WORD(1)))):
+            value = builder.load(source)
+            _independent_loop(builder, count, lambda index: [builder.store(value, builder.gep(target, [index]))])
+            builder.ret_void()
+
+        def move(index: Any) -> list[Any]:
+            item = builder.load(builder.gep(source, [builder.mul(index, source_step)]))
+            builder.store(item, builder.gep(target, [builder.mul(index, target_step)]))
+            return []
+
+        _independent_loop(builder, count, move, width=1)
+        builder.ret_void()
+    return function
+
+
+def _independent_loop(builder: Any, count: Any, body: Callable[[Any], list[Any]], width: int = 0) -> None:
+    """A loop of at least one turn. `body(index)` returns its loads and stores, which no other turn touches."""
+    module, before = builder.module, builder.block
+    turn, after = builder.append_basic_block("turn"), builder.append_basic_block("after")
+    builder.branch(turn)
+    builder.position_at_end(turn)
+    index = builder.phi(_WORD)
+    accesses = body(index)
+    following = builder.add(index, _WORD(1), flags=["nuw", "nsw"])
+    index.add_incoming(_WORD(0), before)
+    index.add_incoming(following, builder.block)
+    back_edge = builder.cbranch(builder.icmp_signed("<", following, count), turn, after)
+    # Most arrays here are short, and unrolled loops take long to compile.
+    hints = [["llvm.loop.interleave.count", ir.IntType(32)(1)], ["llvm.loop.unroll.disable"]]
+    if width:
+        hints.append(["llvm.loop.vectorize.width", ir.IntType(32)(width)])
+    nodes = [module.add_metadata(hint) for hint in hints]
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, *nodes)  # LLVM wants a loop's node to refer to itself
+    back_edge.set_metadata("llvm.loop", loop)
+    for access in accesses:
+        access.set_metadata("llvm.mem.parallel_loop_access", loop)
+    builder.position_at_end(after)
+
+
+def fill(out: Array, arrays: Sequence[Array], compute: Callable[[Iterator[Value]], Operand]) -> None:
+    """out[...] = compute(one item of each array). An array may be `out` itself, and must not overlap it otherwise."""
+    context, builder, is_reversed = site().context, site().builder, out.type.layout == "F"
+    distinct = list({id(array.llvm): array for array in arrays}.values())
+    target, *sources = walkers = [_Walker(array, out.shape, is_reversed) for array in (out, *distinct)]
+    if out.type.layout != "A":
+        target.is_dense = as_value(True)
+    require(_all([source.fits for source in sources]), "operands could not be broadcast together")
+    shape = out.shape[::-1] if is_reversed else out.shape
+    *outer, inner = shape
+    if outer:
+        is_flat = _all([walker.is_flat(shape) for walker in walkers])
+        outer, inner = [select(is_flat, 1, length) for length in outer], select(is_flat, product(shape), inner)
+    tile = select(_all([walker.is_dense for walker in walkers]), inner, _TILE)
+
+    def write_tile(index: Shape, count: Value) -> None:
+        place, *addresses = (walker.address(index) for walker in walkers)
+        runs = {}
+        for source, address in zip(sources, addresses, strict=True):
+            source.copy_unless_dense(source.buffer, 1, address, source.steps[-1], count)
+            runs[id(source.array.llvm)] = source.run_at(address)
+        written = target.run_at(place)
+
+        def turn(position: Any) -> list[Any]:
+            loads = {key: builder.load(builder.gep(run.llvm, [position], inbounds=True)) for key, run in runs.items()}
+            items = (
+                Value(array.dtype, context.data_model_manager[array.dtype].from_data(builder, loads[id(array.llvm)]))
+                for array in arrays
+            )
+            item = context.get_value_as_data(builder, out.dtype, cast(compute(items), out.dtype).llvm)
+            return [*loads.values(), builder.store(item, builder.gep(written.llvm, [position], inbounds=True))]
+
+        with when(True):  # what a turn owns is released here
+            _independent_loop(builder, count.llvm, turn)
+        target.copy_unless_dense(place, target.steps[-1], target.buffer, 1, count)
+
+    for row in each_index(outer):
+        for start in each(0, inner, tile):
+            write_tile([*row, start], smaller(inner - start, tile))

@@ -1,0 +1,158 @@
+"""Arithmetic on single numbers, as Python does it.
+
+Where a machine's numbers cannot give Python's answer, or where Python's and NumPy's numbers differ, the code raises.
+The replicate is then computed by Python itself.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from numba import types
+
+from mcverify.kernels.library.emitting.values import (
+    NotCovered,
+    Operand,
+    Value,
+    Variable,
+    as_long_as,
+    as_value,
+    call,
+    cast,
+    instruction,
+    require,
+    site,
+    when,
+)
+
+_LEAST = -(2**63)
+_WITH_OVERFLOW = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
+_DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
+_LOGICAL = (operator.and_, operator.or_, operator.xor)
+_COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+
+
+def leave_to_python_unless(condition: Operand) -> None:
+    require(condition, "compiled code cannot give Python's result here")
+
+
+def is_number(value: Value) -> bool:
+    return isinstance(value.type, types.Number | types.Boolean)
+
+
+def _is_boolean(value: Value) -> bool:
+    return isinstance(value.type, types.Boolean)
+
+
+def _is_whole(value: Value) -> bool:
+    return isinstance(value.type, types.Integer | types.Boolean)
+
+
+def _is_finite(value: Value) -> Operand:
+    return abs(value) < math.inf
+
+
+def _exactly(operation: Callable[..., Any], first: Value, second: Value) -> Value:
+    builder = site().builder
+    pair = getattr(builder, f"{_WITH_OVERFLOW[operation]}_with_overflow")(first.llvm, second.llvm)
+    leave_to_python_unless(~Value(types.boolean, builder.extract_value(pair, 1)))
+    return Value(types.int64, builder.extract_value(pair, 0))
+
+
+def _whole_power(base: Value, exponent: Value) -> Operand:
+    leave_to_python_unless(exponent >= 0)
+    result, square, left = Variable(1), Variable(base), Variable(exponent)
+    for _ in as_long_as(lambda: left.value > 0):
+        with when(left.value & 1):
+            result.value = _exactly(operator.mul, result.value, square.value)
+        left.value = left.value >> 1
+        with when(left.value > 0):
+            square.value = _exactly(operator.mul, square.value, square.value)
+    return result.value
+
+
+def real_power(base: Operand, exponent: Value) -> Operand:
+    base = cast(base, types.float64)
+    if isinstance(exponent.type, types.IntegerLiteral) and 1 <= exponent.type.literal_value <= 4:
+        return math.prod([base] * (exponent.type.literal_value - 1), start=base)
+    return instruction("pow", base, exponent)
+
+
+def power(base: Value, exponent: Value, is_negated: bool = False) -> Operand:
+    """`is_negated` says that the exponent was written with a minus sign, so that the result is a fraction."""
+    is_negative = is_negated or (isinstance(exponent.type, types.IntegerLiteral) and exponent.type.literal_value < 0)
+    if _is_whole(base) and _is_whole(exponent) and not is_negative:
+        return _whole_power(cast(base, types.int64), cast(exponent, types.int64))
+    result = real_power(base, exponent)
+    leave_to_python_unless(_is_finite(result))
+    return result
+
+
+def _on_wholes(operation: Callable[..., Any], first: Value, second: Value) -> Operand:
+    if operation in _WITH_OVERFLOW:
+        return _exactly(operation, first, second)
+    if operation in _DIVISIONS:
+        leave_to_python_unless((second != 0) & (first != _LEAST))
+    if operation in (operator.lshift, operator.rshift):
+        leave_to_python_unless((second >= 0) & (second < 64))
+    if operation is operator.lshift:
+        leave_to_python_unless((first << second) >> second == first)
+    return first.operate(operation, first, second)
+
+
+def _narrowed(result: Operand, *operands: Value) -> Operand:
+    """NumPy's small integers wrap around, where Numba's widen."""
+    for operand in operands:
+        if isinstance(operand.dtype, types.Integer) and operand.dtype != types.int64 and _is_whole(result):
+            leave_to_python_unless((result >= operand.dtype.minval) & (result <= operand.dtype.maxval))
+            return cast(result, operand.dtype)
+    return result
+
+
+def operate(operation: Callable[..., Any], *operands: Value) -> Operand:
+    """One of Python's operators."""
+    kinds = {operand.dtype for operand in operands}
+    if types.uint64 in kinds and kinds != {types.uint64}:
+        raise NotCovered("it mixes an unsigned 64-bit integer with another type")
+    is_plain = types.uint64 not in kinds and not any(isinstance(kind, types.Complex) for kind in kinds)
+    are_boolean = all(map(_is_boolean, operands))
+    if not is_plain or operation in _COMPARISONS or (are_boolean and operation in (*_LOGICAL, operator.invert)):
+        return operands[0].operate(operation, *operands)
+    if len(operands) == 1:
+        (value,) = operands
+        if not _is_whole(value):
+            return value.operate(operation, value)
+        whole = cast(value, types.int64)
+        leave_to_python_unless(whole != _LEAST)
+        return _narrowed(whole.operate(operation, whole), value)
+    first, second = operands
+    if operation is operator.pow:
+        return _narrowed(power(first, second), *operands)
+    if are_boolean and operation is operator.add:  # True + True is 2 in Python, and True in NumPy
+        leave_to_python_unless(~(first & second))
+    if _is_whole(first) and _is_whole(second):
+        return _narrowed(_on_wholes(operation, cast(first, types.int64), cast(second, types.int64)), *operands)
+    if operation in _DIVISIONS:  # by zero, Python's numbers raise and NumPy's do not
+        leave_to_python_unless(second != 0)
+    first, second = (cast(item, types.float64) if _is_whole(item) else item for item in operands)
+    return first.operate(operation, first, second)
+
+
+def to_whole(rounding: str, operand: Operand) -> Operand:
+    """`rounding` is one of LLVM's: trunc, floor, ceil or rint."""
+    value = as_value(operand)
+    if not isinstance(value.type, types.Float):
+        if not _is_whole(value) or value.dtype == types.uint64:
+            raise NotCovered(f"it takes a number, not {value.type}")
+        return cast(value, types.int64)
+    leave_to_python_unless(abs(value) < 2.0**63)
+    return cast(instruction(rounding, value), types.int64)
+
+
+def from_math(function: Callable[..., Any], *operands: Operand) -> Operand:
+    """A function of `math`, which raises where Numba's returns NaN or an infinity."""
+    result = call(function, *operands)
+    if isinstance(result.type, types.Float):
+        leave_to_python_unless(_is_finite(result))
+    return result

@@ -1,0 +1,67 @@
+"""The objects that a user's compiled code calls in place of operators, subscripts and Python's own functions."""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mcverify.kernels.library.emitting.stubs import Stub
+from mcverify.kernels.library.emitting.usage import Items
+from mcverify.kernels.library.emitting.values import NotCovered, Operand, Value, call
+from mcverify.kernels.library.language import formulas, indexing, numbers
+from mcverify.kernels.library.language.formulas import Formula
+
+_ROUNDINGS: dict[Any, str] = {int: "trunc", round: "rint", math.trunc: "trunc", math.floor: "floor", math.ceil: "ceil"}
+
+
+class Operation(Stub):
+    """A stub that never gives way to Numba's version, which would skip a check. Its name must determine it."""
+
+    def __init__(self, name: str, version: Callable[..., Operand]) -> None:
+        self.name, self.version, self.__name__ = name, version, "operation"
+
+    def ours(self, positional: Sequence[Value], keywords: dict[str, Value], read: Items = None) -> Operand:
+        if keywords:
+            raise NotCovered(f"it does not take `{min(keywords)}`")
+        return self.version(*positional)
+
+    def routes(self) -> list[Callable[..., Operand]]:
+        return [self.ours]
+
+
+@functools.cache
+def value_of(formula: Formula) -> Operation:
+    return Operation(f"<{formula}>", lambda *values: formulas.computed(formulas.evaluate(formula, values)))
+
+
+@functools.cache
+def in_place(formula: Formula) -> Operation:
+    return Operation(f"<in place {formula}>", lambda *values: formulas.in_place(formula, values))
+
+
+@functools.cache
+def store(formula: Formula | int) -> Operation:
+    """container[index] = formula, whose arguments are numbered from those two."""
+
+    def write(*values: Value) -> None:
+        indexing.write(values[0], values[1], formulas.evaluate(formula, values))
+
+    return Operation(f"<store {formula}>", write)
+
+
+SUBSCRIPT = Operation("<subscript>", indexing.read)
+REQUIRE = Operation("<require>", numbers.leave_to_python_unless)
+
+
+def _rounded(function: Callable[..., Any], *values: Value) -> Operand:
+    return numbers.to_whole(_ROUNDINGS[function], values[0]) if len(values) == 1 else call(function, *values)
+
+
+@functools.cache
+def checked_version(function: Callable[..., Any]) -> Operation | None:
+    """For the functions that raise in Python where Numba's return nonsense."""
+    if function in _ROUNDINGS:
+        return Operation(f"<{function.__name__}>", functools.partial(_rounded, function))
+    if getattr(function, "__module__", None) == "math":
+        return Operation(f"<math.{function.__name__}>", functools.partial(numbers.from_math, function))
+    return None

@@ -1,0 +1,110 @@
+"""The values that a function's variables have in every replicate of a cell, and the code that only they enter."""
+
+import ast
+import functools
+import types
+from collections.abc import Callable
+from typing import Any
+
+from mcverify.model.compiling import effects
+from mcverify.model.compiling.references import ABSENT, Function, enclosing_variables, users_function
+
+_NEVER_KNOWN = ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr, ast.FunctionDef, ast.ClassDef
+_NEVER_KNOWN += ast.Global, ast.Nonlocal, ast.Try, ast.With  # type: ignore[assignment]
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _code(node: Any, file: str) -> types.CodeType:
+    if isinstance(node, ast.expr):
+        return compile(ast.Expression(node), file, "eval", dont_inherit=True)
+    return compile(ast.Module([node], []), file, "exec", dont_inherit=True)
+
+
+class Known:
+    """One function's variables, at the statement that has been reached."""
+
+    def __init__(self, function: Function, definition: ast.FunctionDef, file: str, home: str) -> None:
+        self.file, self.home = file, home
+        self.locals = effects.own_names(definition)
+        visible = function.__globals__ | enclosing_variables(function)
+        self.scope = {name: value for name, value in visible.items() if name not in self.locals}
+        self.varying: set[str] = set()  # the variables that compiled code holds
+        self.borrowed: dict[str, object] = {}  # the arguments that the caller knows
+        self._builtins = function.__builtins__
+
+    def variables(self) -> dict[str, Any]:
+        return {name: self.scope[name] for name in sorted(self.locals) if name in self.scope}
+
+    def forget(self, name: str) -> None:
+        self.scope.pop(name, None)
+        self.varying.add(name)
+
+    def has(self, name: str) -> bool:
+        if name in self.varying:
+            return False
+        return name in self.scope or (name not in self.locals and name in self._builtins)
+
+    def value_of(self, node: ast.expr) -> Any:
+        return eval(_code(node, self.file), self.scope)
+
+    def execute(self, statement: ast.stmt) -> None:
+        exec(_code(statement, self.file), self.scope)
+        self.varying -= effects.bound(statement)
+
+    def named_by(self, node: ast.expr) -> Any:
+        """What a name, or a chain of attributes, stands for."""
+        if isinstance(node, ast.Attribute):
+            owner = self.named_by(node.value)
+            return ABSENT if owner is ABSENT else getattr(owner, node.attr, ABSENT)
+        return self.value_of(node) if isinstance(node, ast.Name) and self.has(node.id) else ABSENT
+
+    def is_method(self, call: ast.Call) -> bool:
+        return isinstance(call.func, ast.Attribute) and not isinstance(self.named_by(call.func.value), types.ModuleType)
+
+    def _may_be_called(self, call: ast.Call, is_own: Callable[[ast.expr], bool]) -> bool:
+        if not all(map(is_own, effects.changed_by(call, self.is_method(call)))):
+            return False
+        callee = self.named_by(call.func)
+        if callee is ABSENT:  # a method of what another call returns
+            return effects.name_of(call.func) != "rvs"
+        if isinstance(getattr(callee, "__self__", None), effects.STATEFUL):
+            return is_own(call.func)
+        is_record = isinstance(callee, type) and issubclass(callee, tuple)
+        cached = callee.__wrapped__ if hasattr(callee, "cache_info") else callee
+        return is_record or effects.is_pure(callee) or users_function(cached, self.home) is not None
+
+    def decides(self, node: ast.expr) -> bool:
+        """Whether the expression has one value, however often it is evaluated."""
+        names = effects.loaded(node)
+        if not all(map(self.has, names)) or effects.nodes_in(node, *_NEVER_KNOWN):
+            return False
+        if any(isinstance(self.scope.get(name), effects.STATEFUL) for name in names):
+            return False
+        return all(self._may_be_called(call, lambda _: False) for call in effects.nodes_in(node, ast.Call))
+
+    def can_execute(self, statement: ast.stmt) -> bool:
+        """Whether a statement that runs once in each replicate does the same in all, and only to the function's own."""
+        bound = effects.bound(statement)
+        is_loop = isinstance(statement, ast.For | ast.While)
+        if effects.nodes_in(statement, *_NEVER_KNOWN) or (is_loop and bound & self.varying):
+            return False
+        if not all(self.has(name) or (is_loop and name in bound) for name in effects.loaded(statement)):
+            return False
+        if isinstance(getattr(statement, "value", None), ast.Lambda):  # it would see later values of the variables
+            return False
+
+        def is_own(node: ast.expr) -> bool:
+            root = effects.root_of(node)
+            value = self.scope.get(root or "")
+            return root in self.locals and not any(value is item for item in self.borrowed.values())
+
+        changed = [
+            node
+            for node in effects.nodes_in(statement, ast.Subscript, ast.Attribute)
+            if not isinstance(node.ctx, ast.Load)
+        ]
+        for update in effects.nodes_in(statement, ast.AugAssign):
+            if not isinstance(self.scope.get(effects.root_of(update.target) or "", 0), int | float | str | tuple):
+                changed.append(update.target)
+        calls = effects.nodes_in(statement, ast.Call)
+        return all(map(is_own, changed)) and all(self._may_be_called(call, is_own) for call in calls)

@@ -1,0 +1,331 @@
+"""Changes to Numba's form of a function, which make it compute what its Python computes."""
+
+import collections
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numba.core import analysis, ir, ir_utils
+from numba.core.registry import cpu_target
+
+from mcverify.kernels.library import catalogue
+from mcverify.kernels.library.emitting.stubs import Stub
+from mcverify.kernels.library.language import formulas, operations
+from mcverify.kernels.library.language.formulas import Formula
+from mcverify.model.compiling import effects
+from mcverify.model.compiling.obstacles import CannotCompile
+from mcverify.model.compiling.references import ABSENT, Place, attribute_of, is_data
+
+_Tree = Any  # a variable, or (operation, *trees)
+
+
+class Body:
+    """A function's statements, with what is needed to edit them."""
+
+    def __init__(self, function: Any) -> None:
+        self.function = function
+        self.definitions = ir_utils.build_definitions(function.blocks)
+        self.scope = next(iter(function.blocks.values())).scope
+
+    def edit(self, rewrite: Callable[[Any], Iterator[Any]]) -> None:
+        """Replace each statement by those that `rewrite` yields."""
+        for block in self.function.blocks.values():
+            block.body = [new for statement in block.body for new in rewrite(statement)]
+        self.function._definitions = self.definitions = ir_utils.build_definitions(self.function.blocks)
+
+    def source_of(self, variable: Any) -> Any:
+        """The one expression that gives a variable its value, through any copies."""
+        for _ in self.definitions:
+            found = self.definitions.get(variable.name, ())
+            if len(found) != 1 or not isinstance(found[0], ir.Var):
+                return found[0] if len(found) == 1 else None
+            variable = found[0]
+        return None
+
+    def object_of(self, variable: Any) -> Any:
+        source = self.source_of(variable)
+        if isinstance(source, ir.Global | ir.FreeVar):
+            return source.value
+        return attribute_of(self.object_of(source.value), source.attr) if _is(source, "getattr") else ABSENT
+
+    def text_of(self, variable: Any) -> str:
+        source = self.source_of(variable)
+        return f"{self.text_of(source.value)}.{source.attr}" if _is(source, "getattr") else source.name.strip("` ")
+
+    def assignment(self, value: Any, place: Any) -> Any:
+        return ir.Assign(value, self.scope.redefine("$added", place), place)
+
+    def calling(self, callee: Any, arguments: Any, place: Any, target: Any = None, **options: Any) -> Iterator[Any]:
+        yield (held := self.assignment(ir.Global("operation", callee, place), place))
+        call = ir.Expr.call(held.target, list(arguments), options.pop("kws", ()), place, **options)
+        yield ir.Assign(call, target, place) if target else self.assignment(call, place)
+
+    def uses(self) -> collections.Counter[str]:
+        statements = (statement for block in self.function.blocks.values() for statement in block.body)
+        return collections.Counter(variable.name for statement in statements for variable in _read_by(statement))
+
+
+def _is(expression: Any, *kinds: str) -> bool:
+    return isinstance(expression, ir.Expr) and expression.op in kinds
+
+
+def _read_by(statement: Any) -> list[Any]:
+    if not isinstance(statement, ir.Assign):
+        return list(statement.list_vars())
+    value = statement.value
+    return [value] if isinstance(value, ir.Var) else list(value.list_vars()) if isinstance(value, ir.Inst) else []
+
+
+def _place(statement: Any) -> Place:
+    return Place(statement.loc.filename, statement.loc.line)
+
+
+def _hashable(item: object) -> object:
+    return item if getattr(type(item), "__hash__", None) and not is_data(item) else None
+
+
+def require_assignment(body: Body) -> None:
+    """Numba reads a variable that was never assigned as 0."""
+    blocks = body.function.blocks
+    graph, defined = analysis.compute_cfg_from_blocks(blocks), analysis.compute_use_defs(blocks).defmap
+    names = {name for names in defined.values() for name in names if not name.startswith("$")}
+    sure = {label: set() if label == graph.entry_point() else set(names) for label in blocks}
+    while True:
+        before = dict(sure)
+        for label in graph.nodes() - {graph.entry_point()}:
+            sure[label] = names.intersection(*(sure[item] | defined[item] for item, _ in graph.predecessors(label)))
+        if sure == before:
+            break
+    doubtful: dict[int, list[str]] = {}
+    for label, block in blocks.items():
+        for statement in block.body:
+            is_saved = (
+                isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Var) and statement.target.is_temp
+            )
+            read = {variable.name for variable in _read_by(statement)}
+            doubtful[id(statement)] = [] if is_saved else sorted(read & names - sure[label])
+            if isinstance(statement, ir.Assign):
+                sure[label].add(statement.target.name)
+    entry = blocks[graph.entry_point()]
+    flags = {name: body.scope.redefine("is_assigned", entry.loc) for found in doubtful.values() for name in found}
+
+    def rewrite(statement: Any) -> Iterator[Any]:
+        for name in doubtful[id(statement)]:
+            yield from body.calling(operations.REQUIRE, [flags[name]], statement.loc)
+        yield statement
+        if isinstance(statement, ir.Assign) and statement.target.name in flags:
+            yield ir.Assign(ir.Const(True, statement.loc), flags[statement.target.name], statement.loc)
+
+    body.edit(rewrite)
+    entry.body[:0] = [ir.Assign(ir.Const(False, entry.loc), flag, entry.loc) for flag in flags.values()]
+
+
+def _is_own_ufunc(callee: Any) -> bool:
+    """Whether it is a node of a formula. The library's versions of other ufuncs are faster alone."""
+    if _hashable(callee) in formulas.FUSED:
+        return True
+    return (
+        isinstance(callee, np.ufunc)
+        and callee.nout == 1
+        and not catalogue.replacement_for(callee)
+        and _is_typed(callee)
+    )
+
+
+def _is_typed(item: object) -> bool:
+    try:
+        cpu_target.typing_context.resolve_value_type(item)
+    except Exception:
+        return False
+    return True
+
+
+def _node_of(body: Body, expression: Any) -> tuple[Any, ...] | None:
+    """(operation, *variables), if the expression can be part of a formula."""
+    if _is(expression, "binop") and expression.fn in formulas.UFUNCS:
+        return expression.fn, expression.lhs, expression.rhs
+    if _is(expression, "unary") and expression.fn in formulas.UFUNCS:
+        return expression.fn, expression.value
+    if _is(expression, "call") and not expression.kws and expression.vararg is None:
+        callee, count = body.object_of(expression.func), len(expression.args)
+        if callee is pow and count == 2:
+            return operator.pow, *expression.args
+        if _is_own_ufunc(callee) and count == getattr(callee, "nin", 3 if callee is np.where else 1):
+            return callee, *expression.args
+    return None
+
+
+def _may_change_memory(body: Body, statement: Any) -> bool:
+    if not isinstance(statement, ir.Assign) or not statement.target.is_temp or _is(statement.value, "inplace_binop"):
+        return True
+    if not _is(statement.value, "call"):
+        return False
+    callee, source = body.object_of(statement.value.func), body.source_of(statement.value.func)
+    name = getattr(source, "attr", "") if callee is ABSENT else getattr(callee, "__name__", "")
+    if name in effects.CHANGING_FUNCTIONS or "out" in dict(statement.value.kws):
+        return True
+    return not name or name in effects.CHANGING_METHODS if callee is ABSENT else not effects.is_pure(callee)
+
+
+def _formula(tree: _Tree, variables: list[Any]) -> Any:
+    """Numbers the tree's variables, which are added to the list."""
+    if isinstance(tree, tuple):
+        return Formula(tree[0], tuple(_formula(part, variables) for part in tree[1:]))
+    if tree.name not in (variable.name for variable in variables):
+        variables.append(tree)
+    return [variable.name for variable in variables].index(tree.name)
+
+
+def _is_refined_by_stores(body: Body, container: Any) -> bool:
+    """Numba learns the type of a new dictionary, or of np.array([...]), from what is stored in it."""
+    source = body.source_of(container)
+    maker = body.object_of(source.func) if _is(source, "call") else None
+    return _is(source, "build_map") or maker is dict or getattr(maker, "__name__", "") == "empty_inferred"
+
+
+def fuse_operators(body: Body) -> None:
+    """Operators, ufuncs and stores become checked operations, each of as long a formula as can be put off."""
+    uses, waiting = body.uses(), dict[str, _Tree]()
+    statements: dict[str, Any] = {}
+
+    def tree_of(variable: Any) -> _Tree:
+        return waiting.pop(variable.name, variable)
+
+    def written(name: str) -> Iterator[Any]:
+        variables: list[Any] = []
+        operation = operations.value_of(_formula(waiting.pop(name), variables))
+        yield from body.calling(operation, variables, statements[name].loc, statements[name].target)
+
+    def rewrite(statement: Any) -> Iterator[Any]:
+        value, place, added = getattr(statement, "value", None), statement.loc, [statement]
+        if isinstance(statement, ir.Assign) and (node := _node_of(body, value)):
+            name = statement.target.name
+            tree = node[0], *map(tree_of, node[1:])
+            if not statement.target.is_temp:
+                for other in list(waiting):
+                    yield from written(other)
+            waiting[name], statements[name] = tree, statement
+            if not statement.target.is_temp or uses[name] != 1:
+                yield from written(name)
+            return
+        if _is(value, "inplace_binop") and value.immutable_fn in formulas.UFUNCS:
+            variables = [value.lhs]
+            operation = operations.in_place(_formula((value.immutable_fn, value.lhs, tree_of(value.rhs)), variables))
+            added = list(body.calling(operation, variables, place, statement.target))
+        elif isinstance(statement, ir.SetItem | ir.StaticSetItem) and not _is_refined_by_stores(body, statement.target):
+            index = body.assignment(getattr(statement, "index_var", None) or statement.index, place)
+            variables = [statement.target, index.target]
+            operation = operations.store(_formula(tree_of(value), variables))
+            added = [index, *body.calling(operation, variables, place)]
+        needed = {variable.name for item in added for variable in _read_by(item)}
+        for name in list(waiting):
+            if name in needed or _may_change_memory(body, statement):
+                yield from written(name)
+        yield from added
+
+    body.edit(rewrite)
+
+
+def route_calls(body: Body, helper_for: Callable[[Any], Any]) -> None:
+    """Calls and subscripts go to our library, and the user's helpers are compiled in this way too."""
+
+    def replacement(callee: Any) -> Any:
+        if isinstance(callee, Stub):
+            return callee
+        checked = operations.checked_version(callee) if callable(_hashable(callee)) else None
+        return checked or catalogue.replacement_for(callee)
+
+    def call(statement: Any) -> Iterator[Any]:
+        value, place = statement.value, statement.loc
+        callee, source = body.object_of(value.func), body.source_of(value.func)
+        options = {"kws": value.kws, "vararg": value.vararg}
+        if callee is ABSENT and _is(source, "getattr") and (method := catalogue.method_replacement(source.attr)):
+            yield from body.calling(method, [source.value, *value.args], place, statement.target, **options)
+        elif callee is not ABSENT and (stub := replacement(callee)):
+            yield from body.calling(stub, value.args, place, statement.target, **options)
+        else:
+            yield statement
+
+    def rewrite(statement: Any) -> Iterator[Any]:
+        value, place = statement.value if isinstance(statement, ir.Assign) else None, statement.loc
+        if _is(value, "call"):
+            yield from call(statement)
+        elif _is(value, "getitem", "static_getitem"):
+            stub = catalogue.replacement_for(_hashable(body.object_of(value.value)))
+            if stub:
+                index = value.index if value.op == "getitem" else value.index_var
+                yield from body.calling(stub, [index], place, statement.target)
+            elif value.op == "getitem":
+                yield from body.calling(operations.SUBSCRIPT, [value.value, value.index], place, statement.target)
+            else:
+                yield statement
+        elif _is(value, "binop") and value.fn is operator.matmul and (stub := catalogue.operator_replacement("@")):
+            yield from body.calling(stub, [value.lhs, value.rhs], place, statement.target)
+        elif _is(value, "getattr") and value.attr == "flat":  # Numba checks no index of it
+            raise CannotCompile(_place(statement), "`.flat` cannot be compiled", "Write `.ravel()`.")
+        else:
+            yield statement
+
+    body.edit(rewrite)
+    _fix_objects(body, helper_for)
+
+
+def _fix_objects(body: Body, helper_for: Callable[[Any], Any]) -> None:
+    """Each chain of attributes from a global becomes the object at its end, and what nothing reads is dropped."""
+    while True:
+        uses, count = body.uses(), sum(len(block.body) for block in body.function.blocks.values())
+        body.edit(functools.partial(_unless_unread, body, uses))
+        if count == sum(len(block.body) for block in body.function.blocks.values()):
+            break
+
+    def fix(statement: Any) -> Iterator[Any]:
+        value = statement.value if isinstance(statement, ir.Assign) else None
+        item = ABSENT
+        if isinstance(value, ir.Global | ir.FreeVar):
+            item, text = value.value, value.name.strip("` ")
+        elif _is(value, "getattr"):
+            item = attribute_of(body.object_of(value.value), value.attr)
+            text = "" if item is ABSENT else f"{body.text_of(value.value)}.{value.attr}"
+        if item is ABSENT:
+            yield statement
+        else:
+            stand_in = helper_for(item) or (None if _is_typed(item) else catalogue.replacement_for(item))
+            yield ir.Assign(ir.Global(text, stand_in or item, statement.loc), statement.target, statement.loc)
+
+    body.edit(fix)
+    body.edit(functools.partial(_unless_unread, body, body.uses()))
+    for block in body.function.blocks.values():
+        for statement in block.find_insts(ir.Assign):
+            value = statement.value
+            if isinstance(value, ir.Global) and (not _is_typed(value.value) or _draws_elsewhere(value.value)):
+                raise CannotCompile(_place(statement), f"`{value.name}` cannot be compiled")
+
+
+def _draws_elsewhere(item: object) -> bool:
+    """Numba has its own versions of the global generators."""
+    return isinstance(getattr(item, "__self__", item), effects.STATEFUL) or str(
+        getattr(item, "__module__", "")
+    ).startswith("numpy.random")
+
+
+def _unless_unread(body: Body, uses: collections.Counter[str], statement: Any) -> Iterator[Any]:
+    is_unread = isinstance(statement, ir.Assign) and not uses[statement.target.name]
+    if not (
+        is_unread and (isinstance(statement.value, ir.Global | ir.FreeVar | ir.Var) or _is(statement.value, "getattr"))
+    ):
+        yield statement
+
+
+def convert_returns(body: Body, conversion: Stub) -> None:
+    """Numba refuses a function that returns a whole number in one place where it returns a real one in another."""
+
+    def rewrite(statement: Any) -> Iterator[Any]:
+        if isinstance(statement, ir.Assign) and _is(statement.value, "cast"):
+            *before, converted = body.calling(conversion, [statement.value.value], statement.loc)
+            yield from (*before, converted)
+            statement = ir.Assign(ir.Expr.cast(converted.target, statement.loc), statement.target, statement.loc)
+        yield statement
+
+    body.edit(rewrite)

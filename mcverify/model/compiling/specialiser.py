@@ -1,0 +1,245 @@
+"""Splits a function into the work that depends only on a cell's parameters, done once in Python, and the rest.
+
+The statements are followed in order. One that reads only known values is executed. Any other is rewritten for
+compiled code, with the known values that it reads as extra arguments.
+"""
+
+import ast
+import copy
+import types
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mcverify.model.compiling import effects
+from mcverify.model.compiling.expressions import Expressions, Residual, Varies
+from mcverify.model.compiling.known import Known
+from mcverify.model.compiling.lifting import CannotLift, Lifter, Use
+from mcverify.model.compiling.obstacles import CannotCompile
+from mcverify.model.compiling.references import ABSENT, Function, Place, Sources, compilable
+
+
+class AlwaysRaises(Exception):
+    """Every replicate of this cell raises an exception, so there is nothing to compile."""
+
+
+class _StartAgain(Exception):
+    """These variables should never have been known."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+
+
+class Specialiser:
+    """Serves all the cells of a run. Those that leave the same code get the same function."""
+
+    def __init__(self, sources: Sources, home: str) -> None:
+        self.sources, self.home = sources, home
+        self._functions: dict[object, Function] = {}
+
+    def residual(self, function: Function, fixed: Mapping[str, Any], varying: list[str]) -> Residual | None:
+        """None if the function has no source."""
+        with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+            return self.of_helper(function, fixed, varying, callers=())
+
+    def of_helper(
+        self, function: Function, fixed: Mapping[str, Any], varying: list[str], callers: tuple[Function, ...]
+    ) -> Residual | None:
+        definition, file = self.sources.of(function)
+        if definition is None or function in callers or effects.nodes_in(definition, ast.Yield, ast.YieldFrom):
+            return None
+        never_known: set[str] = set()
+        while True:
+            known = Known(function, definition, file, self.home)
+            known.varying |= set(varying)
+            known.scope |= fixed
+            known.borrowed = dict(fixed)
+            walk = _Walk(self, known, never_known, (*callers, function))
+            try:
+                body = walk.body(definition)
+                break
+            except _StartAgain as again:
+                never_known |= set(again.names)
+        lifter = walk.expressions.lifter
+        names = [*varying, *map(Lifter.argument_name, range(len(lifter.values)))]
+        arguments = ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
+        rewritten = ast.copy_location(ast.FunctionDef(definition.name, arguments, body, []), definition)
+        return Residual(self._function(rewritten, file, lifter.constants), lifter.values)
+
+    def _function(self, definition: ast.FunctionDef, file: str, constants: dict[str, Any]) -> Function:
+        identities = [value if isinstance(value, types.MethodType) else id(value) for value in constants.values()]
+        key = file, definition.lineno, ast.dump(definition), *identities
+        if key not in self._functions:
+            for node in ast.walk(definition):  # parts of different lines have been put together
+                node.col_offset, node.end_col_offset = 0, 0  # type: ignore[attr-defined]
+                node.end_lineno = getattr(node, "lineno", None)  # type: ignore[attr-defined]
+            scope = {**constants, "__name__": __name__}
+            exec(compile(ast.fix_missing_locations(ast.Module([definition], [])), file, "exec"), scope)
+            self._functions[key] = compilable(scope[definition.name])
+        return self._functions[key]
+
+
+class _Walk:
+    def __init__(self, owner: Specialiser, known: Known, never_known: set[str], callers: tuple[Function, ...]) -> None:
+        self.known, self.never_known, self.is_helper = known, never_known, len(callers) > 1
+        self.expressions = Expressions(known, lambda *helper: owner.of_helper(*helper, callers))
+        self.written: list[ast.stmt] = []
+
+    def body(self, definition: ast.FunctionDef) -> list[ast.stmt]:
+        for name in sorted(self.never_known):
+            if name in self.known.scope:
+                self._hand_over(name, definition)
+            self.known.forget(name)
+        if not self._follow(definition.body):
+            self.written.append(ast.Return(None))
+        if not self.is_helper and not any(effects.nodes_in(statement, ast.Return) for statement in self.written):
+            raise AlwaysRaises
+        return self.written
+
+    def _unwrapped(self, statement: ast.stmt) -> list[ast.stmt] | None:
+        """The statements that stand for this one. A `try` needs no handlers: Python takes over what raises."""
+        match statement:
+            case ast.If(test, body, otherwise):
+                choice = self.expressions.value_of(test)
+                if choice is ABSENT or (isinstance(choice, np.ndarray) and choice.size != 1):
+                    return None
+                return body if choice else otherwise
+            case ast.Try(body, _, otherwise, []):
+                return body + otherwise
+            case ast.With([ast.withitem(ast.Call(function, [], options), None)], body):
+                is_quiet = all(getattr(option.value, "value", None) in ("ignore", "warn") for option in options)
+                return body if is_quiet and self.known.named_by(function) is np.errstate else None
+            case ast.Assert(test):
+                failure = ast.If(ast.UnaryOp(ast.Not(), test), [ast.Raise()], [])
+                return [ast.fix_missing_locations(ast.copy_location(failure, statement))]
+            case ast.AnnAssign(target, _, value):
+                return [ast.copy_location(ast.Assign([target], value), statement)] if value else []
+            case ast.Pass() | ast.Expr(ast.Constant()):
+                return []
+        return None
+
+    def _follow(self, statements: list[ast.stmt]) -> bool:
+        """For statements that each replicate runs once. Returns whether they end the function."""
+        for statement in statements:
+            if (inner := self._unwrapped(statement)) is not None:
+                if self._follow(inner):
+                    return True
+                continue
+            is_held = effects.bound(statement) & (self.never_known | (self.expressions.captured & self.known.varying))
+            if not is_held and not isinstance(statement, ast.If | ast.Raise) and self.known.can_execute(statement):
+                self._refuse_stale_capture(statement)
+                try:
+                    self.known.execute(statement)
+                    continue
+                except MemoryError:
+                    raise
+                except Exception:
+                    statement = ast.copy_location(ast.Raise(), statement)
+            self._write(statement)
+            if isinstance(statement, ast.Return | ast.Raise):
+                return True
+        return False
+
+    def _refuse_stale_capture(self, statement: ast.stmt) -> None:
+        """An inner function was given the values that its variables had when it was defined."""
+        is_plain = isinstance(statement, ast.Assign) and all(isinstance(item, ast.Name) for item in statement.targets)
+        touched = effects.bound(statement) | (frozenset() if is_plain else effects.loaded(statement))
+        if names := touched & self.expressions.captured - self.never_known:
+            raise _StartAgain(sorted(names))
+
+    def _write(self, statement: ast.stmt) -> None:
+        is_simple = isinstance(statement, ast.Assign) and not effects.nodes_in(statement, ast.NamedExpr)
+        bound, values = effects.bound(statement), self.expressions.lifter.values
+        if names := bound & self.expressions.captured & self.known.scope.keys():
+            raise _StartAgain(sorted(names))
+        if not is_simple:  # it may read the old value, or leave it
+            for name in sorted(bound):
+                if name in self.known.scope and name in self.known.locals:
+                    self._hand_over(name, statement)
+            self.known.varying |= bound
+        while True:
+            count = len(values)
+            try:
+                self.written += self._rewritten([statement])
+                break
+            except Varies as varies:
+                del values[count:]
+                if varies.names[1:] or varies.names[0] not in self.known.scope:
+                    self._give_up_on(varies.names, statement)
+                self._hand_over(varies.names[0], statement)
+        for name in bound:
+            self.known.forget(name)
+
+    def _give_up_on(self, names: Sequence[str], statement: ast.AST) -> None:
+        if given := [name for name in names if name in self.known.borrowed]:
+            if self.is_helper:
+                raise Varies(*given)
+            kind = type(self.known.borrowed[given[0]]).__name__
+            place = Place(self.known.file, statement.lineno)  # type: ignore[attr-defined]
+            reason = f"compiled code cannot use `{given[0]}`, which is of the type {kind}"
+            raise CannotCompile(place, reason, "Pass numbers or NumPy arrays.")
+        raise _StartAgain(names)
+
+    def _hand_over(self, name: str, statement: ast.AST) -> None:
+        """From here on, compiled code holds the variable."""
+        value = self.known.scope[name]
+        lent = [given for given, item in self.known.borrowed.items() if effects.overlap(value, item)]
+        if lent and self.is_helper:
+            raise Varies(*lent)
+        sharing = self.expressions.sharing(value)
+        if sharing[1:] or (name in self.expressions.captured and name not in self.never_known):
+            self._give_up_on(sharing or [name], statement)
+        try:
+            lifted = self.expressions.lifter.lift(value, Use.KEPT, name)
+        except CannotLift:
+            self._give_up_on([name], statement)
+        self.written.append(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], lifted), statement))
+        self.known.forget(name)
+
+    def _rewritten(self, statements: list[ast.stmt]) -> list[ast.stmt]:
+        """For statements that compiled code runs."""
+        rewritten: list[ast.stmt] = []
+        for statement in statements:
+            inner = self._unwrapped(statement)
+            rewritten += self._rewritten(inner) if inner is not None else [self._statement(statement)]
+        return rewritten
+
+    def _statement(self, statement: Any) -> ast.stmt:
+        rewrite, twin = self.expressions.rewrite, copy.copy(statement)
+        match statement:
+            case ast.Raise():
+                twin.exc, twin.cause = self.expressions.lifter.constant(ValueError, "raise"), None
+            case ast.Assign(targets, value):
+                is_stored = all(isinstance(target, ast.Subscript) for target in targets)
+                twin.value = rewrite(value, Use.READ if is_stored else Use.KEPT)
+                twin.targets = list(map(rewrite, targets))
+            case ast.AugAssign(target, _, value):
+                twin.target, twin.value = rewrite(target), rewrite(value)
+            case ast.Return(value):
+                twin.value = rewrite(value, Use.KEPT)
+            case ast.Expr(value):
+                twin.value = rewrite(value)
+            case ast.For(target, iterable):
+                twin.target, twin.iter = rewrite(target), rewrite(iterable, Use.NUMBERS)
+            case ast.If(test) | ast.While(test):
+                twin.test = rewrite(test)
+            case ast.FunctionDef(decorator_list=[]):
+                twin.args, twin.returns = copy.deepcopy(statement.args), None
+                twin.args.defaults = [rewrite(default, Use.KEPT) for default in statement.args.defaults]
+                for argument in effects.nodes_in(twin.args, ast.arg):
+                    argument.annotation = None
+            case ast.Break() | ast.Continue() | ast.Delete() | ast.Nonlocal():
+                pass
+            case _:
+                place, kind = Place(self.known.file, statement.lineno), type(statement).__name__.lower()
+                cure = "Write it with plain loops, conditions and arrays."
+                raise CannotCompile(place, f"this kind of statement ({kind}) cannot be compiled", cure)
+        if hasattr(statement, "body"):
+            with self.expressions.inside(statement):
+                twin.body = self._rewritten(statement.body) or [ast.Pass()]
+        if hasattr(statement, "orelse"):
+            twin.orelse = self._rewritten(statement.orelse)
+        result: ast.stmt = twin
+        return result

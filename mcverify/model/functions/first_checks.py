@@ -1,0 +1,199 @@
+"""Before a function first runs, a few replicates are computed twice in Python, and once more by its machine code."""
+
+import contextlib
+import math
+import sys
+import time
+import types
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numba.core import event
+
+from mcverify.errors import InputError, RunError, describe_exception
+from mcverify.kernels.random import buffered
+from mcverify.kernels.random.rng import Rng
+from mcverify.model.compiling.obstacles import CannotCompile, quoted
+from mcverify.model.compiling.references import Function, Place
+from mcverify.model.functions import randomness
+from mcverify.model.functions.program import Program, WrongOutcomes
+from mcverify.model.libraries import is_installed
+
+_REPLICATES = 8  # of each cell
+_USUAL_SECONDS = 0.1  # after which no further replicate is begun, unless nothing has been learnt yet
+_MOST_SECONDS = 0.8
+_MOST_TRIES = 200
+_RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-6, 1e-9
+_SEEDS = (1_618_033_988, 2_718_281_828)  # of the global generators; nobody's favourites
+_MISTAKES = (NameError, AttributeError, ImportError, WrongOutcomes)  # these are in the code, and not in the draws
+
+
+class _OutOfTime(BaseException):
+    """No `except Exception` of the user's catches it."""
+
+
+@contextlib.contextmanager
+def _watching_lines(watch: Callable[[types.FrameType], None]) -> Iterator[None]:
+    """Calls `watch` before each line of the user's own code, and as each of its functions returns."""
+
+    def in_frame(frame: types.FrameType, kind: str, value: object) -> Any:
+        watch(frame)
+        return in_frame
+
+    own: dict[str | None, bool] = {}
+
+    def on_call(frame: types.FrameType, kind: str, value: object) -> Any:
+        module = frame.f_globals.get("__name__")
+        if module not in own:
+            own[module] = module is not None and not is_installed(module)  # libraries make code that has no module
+        return in_frame if own[module] else None
+
+    previous = sys.gettrace()
+    sys.settrace(on_call)
+    try:
+        yield
+    finally:
+        sys.settrace(previous)
+
+
+def _differing_row(first: np.ndarray, second: np.ndarray) -> int | None:
+    rows = np.flatnonzero(~np.isclose(first, second, _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING, equal_nan=True))
+    return int(rows[0]) if rows.size else None
+
+
+class FirstChecks:
+    """Raises InputError for a function that cannot give a sound run. `difference` is set if machine code cannot."""
+
+    def __init__(self, function: Function, held: Sequence[tuple[Any, Any]], generators: int) -> None:
+        self.name = function.__name__
+        self.start = Place(function.__code__.co_filename, function.__code__.co_firstlineno)
+        self.held = held
+        self.keys = [np.uint64(index + 1) for index in range(generators)]
+        self.generators = list(map(Rng, self.keys))
+        self.difference: CannotCompile | None = None
+        self.errors: list[Exception] = []
+        self.successes = self.left_to_python = 0
+        self.has_drawn = False
+        self._began, self._compiling = time.perf_counter(), event.TimingListener()
+
+    def _seconds(self) -> float:
+        """Without the time that Numba takes over a sampler at its first use."""
+        return time.perf_counter() - self._began - (self._compiling.duration if self._compiling.done else 0.0)
+
+    def run(self, programs: Sequence[Program]) -> None:
+        before = [randomness.state_of(generator) for _, generator in self.held]
+        try:
+            with (
+                np.errstate(all="ignore"),
+                warnings.catch_warnings(action="ignore"),
+                event.install_listener("numba:compiler_lock", self._compiling),
+                contextlib.suppress(_OutOfTime),
+            ):
+                self._run(programs)
+        except RunError as error:
+            raise InputError(f"{self.name}: {error}") from None
+        for (reference, generator), state in zip(self.held, before, strict=True):
+            if randomness.state_of(generator) != state:
+                raise self._shared_generator(reference)
+        if self.successes and not self.has_drawn:
+            raise InputError(
+                f"{quoted(self.start)}\n{self.name} never draws from `rng`, so all its replicates would be the same. "
+                f"{randomness.CURE}"
+            )
+        if self.errors and not self.successes and all(isinstance(error, _MISTAKES) for error in self.errors):
+            raise InputError(
+                f"{self.name} fails in every replicate: {describe_exception(self.errors[0], self.start.file)}"
+            )
+
+    def _run(self, programs: Sequence[Program]) -> None:
+        for replicate in range(_MOST_TRIES):
+            for program in programs:
+                is_informed = self.successes and self.has_drawn
+                if is_informed and replicate >= _REPLICATES:
+                    return
+                if self._seconds() > (_USUAL_SECONDS if is_informed else _MOST_SECONDS):
+                    return
+                self._check(program, replicate)
+
+    def _shared_generator(self, reference: Any) -> InputError:
+        return InputError(
+            f"{quoted(reference.place)}\n`{reference.text}` draws from a generator that all replicates share, so they "
+            f"would be neither independent nor repeatable. {randomness.CURE}"
+        )
+
+    def _stop_if_late(self, frame: types.FrameType) -> None:
+        if self._seconds() > _MOST_SECONDS:
+            raise _OutOfTime
+
+    def _in_python(self, program: Program, replicate: int) -> tuple[np.ndarray, list[Exception]]:
+        column, errors = np.empty(len(program.rows)), list[Exception]()
+        # A loop that machine code does in a moment may take Python hours.
+        with _watching_lines(self._stop_if_late) if program.compiled else contextlib.nullcontext():
+            program.fill_one(self.generators, replicate, column, lambda _, error: errors.append(error))
+        return column, errors
+
+    def _check(self, program: Program, replicate: int) -> None:
+        columns, ends, has_advanced = [], [], False
+        for seed in _SEEDS:
+            with randomness.globals_seeded(seed):
+                start = randomness.global_states()
+                column, errors = self._in_python(program, replicate)
+                ends.append(randomness.global_states())
+            columns.append(column)
+            has_advanced |= ends[-1] != start
+        self.has_drawn |= any(generator.has_drawn for generator in self.generators)
+        self.errors += errors
+        self.successes += not errors
+        row = _differing_row(*columns)
+        is_reseeded = any(first == second for first, second in zip(*ends, strict=True))
+        if has_advanced and (is_reseeded or row is not None or replicate == 0):
+            self._refuse_global_draws(program, replicate, is_reseeded, is_felt=row is not None)
+        if row is not None:
+            raise InputError(
+                f"{self.name} gave two results from the same draws: {program.rows[row]} was {columns[0][row]:.10g}, "
+                f"and then {columns[1][row]:.10g}. A replicate may depend only on `rng` and the parameters, and not on "
+                f"a clock, another generator, or a variable that an earlier replicate changed. {randomness.CURE}"
+            )
+        if program.compiled and self.difference is None:
+            self._compare(program, replicate, column, errors)
+
+    def _refuse_global_draws(self, program: Program, replicate: int, is_reseeded: bool, is_felt: bool) -> None:
+        """A library may advance a global generator to no effect, as scikit-learn's Lasso does."""
+        line, moved_at = self.start, None
+        deadline = math.inf if is_reseeded or is_felt else self._seconds() + _USUAL_SECONDS
+
+        def watch(frame: types.FrameType) -> None:
+            nonlocal line, moved_at
+            if randomness.global_states() != start:
+                moved_at = line
+            if moved_at or self._seconds() > deadline:
+                raise _OutOfTime
+            line = Place(frame.f_code.co_filename, frame.f_lineno)
+
+        with randomness.globals_seeded(_SEEDS[0]), contextlib.suppress(_OutOfTime):
+            start = randomness.global_states()
+            with _watching_lines(watch):
+                program.fill_one(self.generators, replicate, np.empty(len(program.rows)), lambda *_: None)
+        place = moved_at or self.start
+        if is_reseeded or is_felt or (".rvs(" in quoted(place) and "random_state" not in quoted(place)):
+            action = "reseeds" if is_reseeded else "draws from"
+            raise InputError(
+                f"{quoted(place)}\nThis {action} a global generator, which all replicates share, so they would be "
+                f"neither independent nor repeatable. {randomness.CURE}"
+            )
+
+    def _compare(self, program: Program, replicate: int, expected: np.ndarray, errors: list[Exception]) -> None:
+        found = np.empty((len(program.rows), 1))
+        if not program.fill_compiled([buffered.new_state(key, replicate) for key in self.keys], replicate, 1, found):
+            self.left_to_python += not errors
+        elif (row := _differing_row(found[:, 0], expected)) is not None:
+            pythons = (
+                f"raises {describe_exception(errors[0], self.start.file)}" if errors else f"gives {expected[row]:.10g}"
+            )
+            self.difference = CannotCompile(
+                self.start,
+                f"for {program.rows[row]}, compiled code gives {found[row, 0]:.10g} where Python {pythons}",
+                "Look for a result that turns on rounding, or on the order of ties.",
+            )

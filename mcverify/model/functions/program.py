@@ -1,0 +1,157 @@
+"""A user's function with one cell's arguments, which fills blocks of replicates as machine code or in Python."""
+
+import contextlib
+import sys
+import types
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcverify.errors import RunError
+from mcverify.kernels.compiler.machine_code import MachineCode
+from mcverify.kernels.random import buffered
+from mcverify.kernels.random.generator.methods import METHODS
+from mcverify.kernels.random.rng import Rng
+from mcverify.model.compiling.frames import Frame, Returns
+from mcverify.util import position
+
+OnFailure = Callable[[int, Exception], None]  # is given a replicate, and the exception that it raised
+
+
+class WrongOutcomes(TypeError):
+    """A function returned something other than its outcomes."""
+
+
+class Compiled(NamedTuple):
+    code: MachineCode
+    frame: Frame
+
+
+class Program:
+    """`function(*generators, **arguments)`, whose outcomes take consecutive rows of a block.
+
+    Machine code raises wherever it cannot be sure of giving Python's result. Python then computes that replicate from
+    the same draws, so its value or its exception is always Python's.
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        arguments: Mapping[str, Any],
+        returns: Returns,
+        lengths: Mapping[str, int],
+        compiled: Compiled | None = None,
+    ) -> None:
+        self.function, self.arguments, self.returns, self.compiled = function, dict(arguments), returns, compiled
+        self.lengths = dict(lengths)
+        self.rows = [name for name in returns.names for _ in range(lengths.get(name, 1))]  # each row's outcome
+
+    def fill(self, keys: Sequence[np.uint64], first: int, count: int, out: np.ndarray, on_failure: OnFailure) -> None:
+        """Write replicates first, first + 1, ... into out[:, :count]. There is a key for each generator."""
+        if self.compiled is None:
+            generators, progress = [Rng(key) for key in keys], position.current().numbers
+            for column in range(count):
+                progress[position.REPLICATE] = first + column
+                self.fill_one(generators, first + column, out[:, column], on_failure)
+            return
+        states, generators, done = [buffered.new_state(key, first) for key in keys], [], 0
+        position.current().counter = states[0][buffered.REPLICATE :]
+        while (done := done + self.fill_compiled(states, first + done, count - done, out[:, done:])) < count:
+            generators = generators or [Rng(key) for key in keys]
+            with np.errstate(all="ignore"):
+                self.fill_one(generators, first + done, out[:, done], on_failure)
+            done += 1
+
+    def fill_compiled(self, states: Sequence[np.ndarray], first: int, count: int, out: np.ndarray) -> int:
+        """Returns how many replicates were written before one was left to Python."""
+        assert self.compiled is not None
+        if count == 0:
+            return 0
+        if out.shape[0] < len(self.rows) or out.shape[1] < count or not _has_dense_rows(out):
+            raise ValueError("a block must have a row of adjacent 64-bit floats for each outcome")
+        code, frame = self.compiled
+        addresses = states[0].ctypes.data, states[-1].ctypes.data
+        with code.borrowed() as loop:
+            status = loop(frame.address, *addresses, first, first + count, out.ctypes.data, out.strides[0])
+        return count if status is not None else int(states[0][buffered.REPLICATE]) - first
+
+    def fill_one(self, generators: Sequence[Rng], replicate: int, column: np.ndarray, on_failure: OnFailure) -> None:
+        """In Python."""
+        for generator in generators:
+            generator.restart(replicate)
+        try:
+            self._store(self.function(*generators, **self.arguments), column)
+        except MemoryError:  # a fault of the machine, and not of the replicate
+            raise
+        except SystemExit as error:
+            raise RunError(
+                f"replicate {replicate} called sys.exit({error.code!r}). To fail one replicate, raise an exception"
+            ) from None
+        except Exception as error:
+            column[:] = np.nan
+            on_failure(replicate, error)
+
+    def _store(self, returned: Any, column: np.ndarray) -> None:
+        values, row = outcomes_in(returned, self.returns.names), 0
+        for name, value in zip(self.returns.names, values, strict=True):
+            length = self.lengths.get(name)
+            if length is None:
+                column[row] = value if isinstance(value, float | int) else _number(name, value)
+            elif np.shape(value) == (length,):
+                column[row : row + length] = value
+            else:
+                raise WrongOutcomes(
+                    f"the outcome {name} has the shape {np.shape(value)} in this replicate, and {length} values in "
+                    "others of its cell. Its length may depend only on the parameters"
+                )
+            row += length or 1
+
+    def trace(self, keys: Sequence[np.uint64], replicate: int) -> dict[str, np.ndarray]:
+        """Run the function in Python. Returns its local arrays as it left them, and what it drew."""
+        found: dict[str, Any] = {}
+        drawn: dict[str, list[Any]] = {}
+        methods = {method.__code__: name for name, method in METHODS.items()}
+
+        def watch(frame: types.FrameType, event: str, value: Any) -> None:
+            if event == "return" and frame.f_code is self.function.__code__:
+                found.update(frame.f_locals)
+            elif event == "return" and frame.f_code in methods and value is not None:
+                is_inner = frame.f_back is not None and frame.f_back.f_code in methods
+                if not is_inner:
+                    drawn.setdefault(f"rng.{methods[frame.f_code]}", []).append(np.array(value).ravel())
+
+        generators, previous = [Rng(key, replicate) for key in keys], sys.getprofile()
+        sys.setprofile(watch)
+        try:
+            # The replay's outcomes carry an exception's message; the data up to that point is the clue.
+            with np.errstate(all="ignore"), contextlib.suppress(Exception):
+                self.function(*generators, **self.arguments)
+        finally:
+            sys.setprofile(previous)
+        numbers = {k: np.array(v) for k, v in found.items() if isinstance(v, np.ndarray | np.number | float)}
+        return numbers | {name: np.concatenate(values) for name, values in drawn.items()}
+
+
+def _has_dense_rows(out: np.ndarray) -> bool:
+    return out.dtype == np.float64 and (out.strides[1] == 8 or out.shape[1] == 1)
+
+
+def outcomes_in(returned: Any, names: tuple[str, ...]) -> tuple[Any, ...]:
+    values = returned if isinstance(returned, tuple) else (returned,)
+    if len(values) != len(names) or getattr(values, "_fields", names) != names:
+        if len(names) == 1 and isinstance(returned, tuple | dict):
+            raise WrongOutcomes("to return several outcomes, define a NamedTuple of them and return that")
+        raise WrongOutcomes(f"the function must return its {len(names)} outcome(s): {', '.join(names)}")
+    return values
+
+
+def _number(name: str, value: Any) -> float:
+    if isinstance(value, np.bool_ | np.integer | np.floating):
+        return float(value)
+    if np.ndim(value) or value is None or isinstance(value, str | dict) or np.iscomplexobj(value):
+        if isinstance(value, dict):
+            raise WrongOutcomes("to return several outcomes, define a NamedTuple of them and return that")
+        advice = ". For an array, declare its type as np.ndarray" if np.ndim(value) == 1 else ""
+        raise WrongOutcomes(f"the outcome {name} must be one real number, not {type(value).__name__}{advice}")
+    return float(value)

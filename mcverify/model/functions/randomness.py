@@ -1,0 +1,106 @@
+"""Finds random numbers that do not come from `rng`. Shards and extensions of a run would repeat them."""
+
+import ast
+import contextlib
+import pickle
+import random
+import types
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mcverify.errors import InputError
+from mcverify.model import reading
+from mcverify.model.compiling import effects
+from mcverify.model.compiling.obstacles import quoted
+from mcverify.model.compiling.references import Function, Place, Reference, is_jitted, reached, references
+from mcverify.model.libraries import is_installed
+
+CURE = (
+    "Take every random number from `rng`: write rng.normal(...) for np.random.normal(...), pass `rng` to your helpers, "
+    "and give SciPy random_state=rng and scikit-learn random_state=rng.integers(2**32)."
+)
+_GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+_RESEEDING = {"seed", "set_state", "setstate"}
+_HARMLESS = {"get_state", "getstate"}
+
+
+def _references(starts: Iterable[object], home: str) -> Iterator[Reference]:
+    for item in reached(starts, home):
+        yield from references(item.py_func if is_jitted(item) else item)
+
+
+def refuse_other_generators(starts: Iterable[object], home: str) -> None:
+    """Those that the user's own code names, in any branch."""
+    for reference in _references(starts, home):
+        last = reference.values[-1]
+        name = getattr(last, "__name__", "")
+        is_legacy = getattr(last, "__module__", "") in ("numpy.random", "numpy.random.mtrand") and name in _RESEEDING
+        if is_legacy or (isinstance(getattr(last, "__self__", None), _GENERATORS) and name not in _HARMLESS):
+            action = "reseeds" if name in _RESEEDING else "draws from"
+            raise InputError(
+                f"{quoted(reference.place)}\n`{reference.text}` {action} a generator that all replicates share, so "
+                f"they would be neither independent nor repeatable. {CURE}"
+            )
+
+
+def refuse_unseeded_generator(function: Function) -> None:
+    """For a function that is run once, so that it cannot be compared with itself."""
+    definition = reading.read(function.__code__).definition
+    for call in effects.nodes_in(definition, ast.Call) if definition else ():
+        is_unseeded = effects.name_of(call.func) in ("default_rng", "RandomState", "Random") and not call.args
+        is_shared = effects.name_of(call.func) == "rvs" and "random_state" not in [item.arg for item in call.keywords]
+        if (is_unseeded and not call.keywords) or is_shared:
+            raise InputError(
+                f"{quoted(Place(function.__code__.co_filename, call.lineno))}\nThis gives other numbers in each "
+                "process. For a design that is drawn once, give a seed, as in np.random.default_rng(1)."
+            )
+
+
+def held_generators(starts: Iterable[object], home: str) -> list[tuple[Reference, Any]]:
+    """The generators in the globals that the code reads, or in the user's own objects among those."""
+
+    def within(item: object, depth: int) -> Iterator[Any]:
+        if isinstance(item, _GENERATORS):
+            yield from [] if isinstance(item, random.SystemRandom) or item is _numpys() else [item]
+        elif depth and not isinstance(item, types.ModuleType | types.FunctionType):
+            is_open = not is_installed(type(item).__module__) or hasattr(item, "random_state")
+            members = getattr(item, "__dict__", {}) if is_open else item if isinstance(item, dict) else {}
+            for member in list(members.values())[:100]:
+                yield from within(member, depth - 1)
+
+    return [
+        (reference, generator)
+        for reference in _references(starts, home)
+        for value in reference.values
+        for generator in within(value, 3)
+    ]
+
+
+def _numpys() -> Any:
+    return np.random.normal.__self__  # type: ignore[attr-defined]
+
+
+def state_of(generator: Any) -> bytes:
+    if isinstance(generator, random.Random):
+        return pickle.dumps(generator.getstate())
+    is_legacy = isinstance(generator, np.random.RandomState)
+    return pickle.dumps(generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state)
+
+
+def global_states() -> tuple[bytes, bytes]:
+    return state_of(_numpys()), pickle.dumps(random.getstate())
+
+
+@contextlib.contextmanager
+def globals_seeded(seed: int) -> Iterator[None]:
+    """NumPy's and Python's global generators are put back afterwards."""
+    before = np.random.get_state(legacy=False), random.getstate()
+    np.random.seed(seed)
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(before[0])
+        random.setstate(before[1])
