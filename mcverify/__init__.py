@@ -12,6 +12,8 @@ __path__ = pkgutil.extend_path(__path__, __name__)
 # Imported on first use, so that `mcverify --help` does not wait for Numba.
 _EXPORTS = {
     "model.claims": ("Claim", "always", "mean", "probability", "ratio", "variance"),
+    "model.comparisons.decorator": ("comparison",),
+    "model.comparisons.estimates": ("Estimate",),
     "model.decorator": ("experiment",),
     "errors": ("InputError", "RunError"),
     "model.experiment": ("Cell", "Experiment", "Outcome", "Simulation"),
@@ -47,6 +49,8 @@ if TYPE_CHECKING:
     from mcverify.model.claims import probability as probability
     from mcverify.model.claims import ratio as ratio
     from mcverify.model.claims import variance as variance
+    from mcverify.model.comparisons.decorator import comparison as comparison
+    from mcverify.model.comparisons.estimates import Estimate as Estimate
     from mcverify.model.decorator import experiment as experiment
     from mcverify.model.experiment import Cell as Cell
     from mcverify.model.experiment import Experiment as Experiment

@@ -1,8 +1,8 @@
-"""`mc.measures`: bias, coverage and the like, with Monte Carlo errors, from any table of estimates."""
+"""`mc.measures`: bias, coverage and the like, with Monte Carlo errors, from a comparison or any table of estimates."""
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,8 @@ from mcverify.inputs.estimates import EstimatesTable, Group, Labels, aligned_row
 from mcverify.inputs.options import checked_options
 from mcverify.inputs.sources import read_sheet
 from mcverify.results.report.exports import check_destination, write_measures
+from mcverify.results.result import Result, Results, load
+from mcverify.storage.folder import Store
 
 Columns = str | Sequence[str | None] | None
 
@@ -33,16 +35,16 @@ class _Method(NamedTuple):
 def measures(
     table: object,
     *,
-    estimate: str | Sequence[str],
-    truth: float | str | Sequence[float | str],
+    estimate: str | Sequence[str] | None = None,
+    truth: float | str | Sequence[float | str] | None = None,
     se: Columns = None,
     df: float | Columns = None,
     lower: Columns = None,
     upper: Columns = None,
     p_value: Columns = None,
     by: str | Sequence[str] = (),
-    level: float = 0.95,
-    null: float = 0.0,
+    level: float | None = None,
+    null: float | None = None,
     reference: object = None,
     replicate: str | None = None,
     measures: str | Sequence[str] | None = None,
@@ -61,14 +63,15 @@ def measures(
 
     Parameters
     ----------
-    table : a path, a data frame or an Arrow table, with a row for each replicate of each group
+    table : a path, a data frame or an Arrow table, with a row for each replicate of each group; or the result or
+        the folder of a comparison, which takes only `reference`, `measures` and `out`
     estimate : the column of estimates, or several, each of which is then a method
     truth : a number or a column, or one for each column of estimates
     se, lower, upper, p_value : a column for each column of estimates, with None for a method that has none
     df : the degrees of freedom of a t interval, as a number or a column, or one for each column of estimates
     by : the columns whose values make the groups
-    level : of the intervals made from `se`; a p-value of at most 1 − level rejects
-    null : without p-values, `power` is the share of intervals that exclude this
+    level : of the intervals made from `se`, by default 0.95; a p-value of at most 1 − level rejects
+    null : without p-values, `power` is the share of intervals that exclude this, by default 0
     reference : the method that the others are compared with, as "CC" or "method=CC"
     replicate : the column that pairs the methods' rows
     measures : the names of those that are wanted; by default, all that the columns allow
@@ -87,16 +90,25 @@ def measures(
     >>> round(found["estimate"][0].as_py(), 3)
     0.1
     """
+    if out is not None:
+        check_destination(Path(out), table)
+    options = {"header": header, "separator": separator, "decimal": decimal, "skip": skip, "sheet": sheet}
+    given = {"truth": truth, "se": se, "df": df, "lower": lower, "upper": upper, "p_value": p_value}
+    if (run := _run_in(table, must_compare=estimate is not None)) is not None:
+        for_files = {"estimate": estimate, **given, "by": by or None, "replicate": replicate}
+        for_files |= options | {"header": None if header else False, "skip": skip or None}
+        _refuse_for_a_run(run, for_files, {"level": level, "null": null})
+        return _written(run.measures(None if reference is None else str(reference), measures=measures), out)
+    if estimate is None:
+        raise InputError(f"give {option('estimate')} and {option('truth')}, or else the folder of a comparison")
+    level, null = 0.95 if level is None else level, null or 0.0
     if not 0 < level < 1:
         raise InputError(f"{option('level', level)} must lie between 0 and 1, as 0.95 does")
     if not math.isfinite(null):
         raise InputError(f"{option('null', null)} must be a finite number")
-    if out is not None:
-        check_destination(Path(out), table)
     wanted = chosen_measures(measures, _lacking(se, lower, p_value, reference))
-    options = {"header": header, "separator": separator, "decimal": decimal, "skip": skip, "sheet": sheet}
     source = EstimatesTable(read_sheet(table, checked_options(options)))
-    columns = _columns(source, estimate, truth=truth, se=se, df=df, lower=lower, upper=upper, p_value=p_value)
+    columns = _columns(source, estimate, **given)
     by_columns = [source.column(name) for name in source.names(by) if name]
     keys = {source.sheet.name(column): source.sheet.labels(column) for column in by_columns}
     kinds = {name: labels.type for name, labels in keys.items()}
@@ -127,10 +139,38 @@ def measures(
         notes.append(f"Comparisons are with {baseline}, on rows paired {how}.")
     method_column = _method_column(names, is_wide) if position is None else names[position]
     measured = [Measured(labels, len(method.group.rows), found[labels]) for labels, method in methods.items()]
-    result = tabulate_measures(kinds, measured, wanted, Reading(method_column, tuple(notes), level))
+    return _written(tabulate_measures(kinds, measured, wanted, Reading(method_column, tuple(notes), level)), out)
+
+
+def _written(result: pa.Table, out: str | Path | None) -> pa.Table:
     if out is not None:
         write_measures(result, Path(out))
     return result
+
+
+def _run_in(table: object, must_compare: bool) -> Result | None:
+    """The run that `table` is, or whose folder it names. The kept rows of other runs can be read as a file."""
+    if isinstance(table, str | Path) and Path(table).expanduser().is_dir():
+        if must_compare and not Store(Path(table).expanduser()).holds_a_run():
+            return None
+        table = load(Path(table).expanduser())
+    if isinstance(table, Results):
+        raise InputError(f"this is a folder of studies: give the folder of one of {', '.join(table)}")
+    if isinstance(table, Result) and (table.manifest.comparison or not must_compare):
+        return table
+    return None
+
+
+def _refuse_for_a_run(run: Result, for_files: Mapping[str, object], terms: Mapping[str, float | None]) -> None:
+    if names := [name for name, value in for_files.items() if value is not None]:
+        raise InputError(f"{option(names[0])} is for a table of estimates, and a run knows its own: leave it out")
+    stored: Mapping[str, object] = run.manifest.comparison or {}
+    for name, value in terms.items():
+        if value is not None and stored.get(name, value) != value:
+            raise InputError(
+                f"{option(name, value)}: the methods were run at {name} {stored[name]}. "
+                f"For another, write @mc.comparison(..., {name}={value}) and run that into another folder"
+            )
 
 
 def _lacking(se: Columns, lower: Columns, p_value: Columns, reference: object) -> dict[str, str]:

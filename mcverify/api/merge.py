@@ -13,6 +13,7 @@ from mcverify.errors import InputError, option
 from mcverify.evidence.records import Record
 from mcverify.results.result import Result, Results, load
 from mcverify.storage import compatibility
+from mcverify.storage.comparison_tables import comparison_tables
 from mcverify.storage.folder import Store
 from mcverify.storage.kept_rows import KeptRows, schema_for
 from mcverify.storage.manifest import FORMAT_VERSION, Run
@@ -58,6 +59,7 @@ def merge(folders: Iterable[str | Path], out: str | Path, *, overwrite: bool = F
             run = _joined(shards, target.path)
             cleanup.callback(target.unlock)
             target.refuse_foreign_files()
+            target.require_room_for(run.manifest)
             if target.holds_a_run() and not overwrite and not _is_this_merge(target, run):
                 raise InputError(
                     f"{target.path} already holds a run: "
@@ -167,12 +169,15 @@ def _joined(shards: list[Shard], folder: Path) -> Run:
         manifest.add_history(shard.run.manifest)
     records = {}
     for cell, model in shards[0].run.records.items():
-        record: Record = dataclasses.replace(model, assigned=(), tallies={}, seconds=0.0, raised=None, samples={})
+        record: Record = dataclasses.replace(
+            model, assigned=(), tallies={}, seconds=0.0, raised=None, samples={}, logs={}
+        )
         for part in (shard.run.records[cell] for shard in shards):
             if spans.intersection(record.assigned, part.assigned):
                 raise InputError("the shards overlap, since they were extended in different steps: run them afresh")
             record.assigned = spans.union(record.assigned, part.assigned)
             record.absorb(part.tallies, part.seconds, part.raised)
+            record.absorb_logs(part.logs)
             for sample in part.samples.values():
                 record.add_to_sample(sample)
         records[cell] = record
@@ -191,4 +196,4 @@ def _write(target: Store, shards: list[Shard], run: Run) -> None:
     for shard in shards:
         kept.copy_from(shard.kept)
     run.manifest.finished = True
-    target.finish(run, run.tables())
+    target.finish(run, run.tables(), comparison_tables(run, kept))

@@ -13,7 +13,9 @@ from mcverify.errors import InputError, option
 from mcverify.evidence.records import Record
 from mcverify.inputs.tables import Table
 from mcverify.kernels.numerics.scratch import aligned_rows
+from mcverify.model.comparisons.logs import Log, messages_in
 from mcverify.model.experiment import Experiment
+from mcverify.model.layout import Method
 from mcverify.results.result import Result, Results, load
 from mcverify.storage.compatibility import code_change
 from mcverify.storage.folder import Store
@@ -34,6 +36,7 @@ class Replay:
     outcomes: dict[str, float | np.ndarray]  # in a comparison, each name is METHOD.OUTCOME
     data: dict[str, np.ndarray]
     error: str | None  # the exception that the replicate raised
+    messages: tuple[str, ...] = ()  # in a comparison, each error and warning, with the method that gave it
 
     def save(self, path: str | Path) -> None:
         """Write the arrays as a .npz file."""
@@ -43,7 +46,8 @@ class Replay:
 
     def __repr__(self) -> str:
         lines = [f"cell {self.cell}, replicate {self.replicate}"]
-        if self.error:
+        lines += self.messages
+        if self.error and not self.messages:
             lines.append(f"raised {self.error}")
         lines.append("")
         for name, value in self.outcomes.items():
@@ -102,16 +106,21 @@ def replay(
         if reason := spot_check(maker, [record], {record.id: setting}, manifest, [record.id]):
             raise _would_differ(result, reason)
         methods = tuple(method for method in record.method_keys if method in (maker.methods or (None,)))
+        if edited := {m.name for m in maker.methods} & {m.name for m in record.methods if m not in methods}:
+            raise _would_differ(result, f"the method {min(edited)} has been edited. Run the study again first")
         job = maker.job(record.id, setting, tuple(record.ranges), methods, spans.span(replicate, replicate + 1))
         simulation, out = maker.simulation(job.cell), aligned_rows(job.layout.size, 1)
-        raised, data = simulation.fill(replicate, 1, out), simulation.data(replicate)
+        logs: dict[Method, Log] = {}
+        raised, data = simulation.fill_and_log(replicate, 1, out, logs), simulation.data(replicate)
     outcomes: dict[str, float | np.ndarray] = {}
+    flags = set(record.premises.values()) if record.methods else set()
     for method in methods:
-        for name in record.ranges:
+        for name in (name for name in record.ranges if name not in flags):
             values = out[job.layout.rows([name], method), 0]
             outcomes[f"{method.name}.{name}" if method else name] = values if name in record.lengths else values.item()
     copies = {name: np.array(array) for name, array in data.items()}  # the originals may be a cached design
-    return Replay(record.id, replicate, record.columns(), outcomes, copies, raised[1] if raised else None)
+    messages = tuple(f"{message.headline(name)}: {message}" for name, message in messages_in(logs))
+    return Replay(record.id, replicate, record.columns(), outcomes, copies, raised[1] if raised else None, messages)
 
 
 def _study_holding(results: Result | Results, cell: str | None) -> Result:

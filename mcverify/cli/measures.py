@@ -1,4 +1,4 @@
-"""`mcverify measures`: the performance of methods, from a table of their estimates."""
+"""`mcverify measures`: the performance of methods, from a comparison's folder or a table of estimates."""
 
 from pathlib import Path
 from typing import Annotated
@@ -16,10 +16,16 @@ def _columns(help_text: str) -> OptionInfo:
 
 def measures(
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="Text, a workbook or Parquet, with a row for each replicate.")
+        Path,
+        typer.Argument(
+            metavar="DIR_OR_FILE",
+            help="A comparison's folder; or text, a workbook or Parquet, with a row for each replicate.",
+        ),
     ],
-    estimate: Annotated[list[str], _columns("The estimates. Several columns, with commas between, are methods.")],
-    truth: Annotated[list[str], typer.Option(metavar="VALUE_OR_COL", help="The true value.")],
+    estimate: Annotated[
+        list[str] | None, _columns("The estimates. Several columns, with commas between, are methods.")
+    ] = None,
+    truth: Annotated[list[str] | None, typer.Option(metavar="VALUE_OR_COL", help="The true value.")] = None,
     se: Annotated[list[str] | None, _columns("Standard errors: a column for each column of estimates.")] = None,
     df: Annotated[
         list[str] | None, typer.Option(metavar="VALUE_OR_COL", help="Degrees of freedom, for t intervals from --se.")
@@ -28,8 +34,13 @@ def measures(
     upper: Annotated[list[str] | None, _columns("Their upper limits.")] = None,
     p_value: Annotated[list[str] | None, _columns("Power is the share of these that are at most 1 - level.")] = None,
     by: Annotated[list[str] | None, _columns("The columns that make groups, separated by commas.")] = None,
-    level: Annotated[float, typer.Option(help="Of the intervals made from --se, and of the tests.")] = 0.95,
-    null: Annotated[float, typer.Option(help="Without p-values, power is the share of intervals that omit this.")] = 0,
+    level: Annotated[
+        float | None, typer.Option(help="Of the intervals made from --se, and of the tests.", show_default="0.95")
+    ] = None,
+    null: Annotated[
+        float | None,
+        typer.Option(help="Without p-values, power is the share of intervals that omit this.", show_default="0"),
+    ] = None,
     reference: Annotated[
         str | None, typer.Option(metavar="METHOD", help="The method that the others are compared with.")
     ] = None,
@@ -44,7 +55,7 @@ def measures(
     skip: Annotated[int, typer.Option(metavar="COUNT", help="Lines above the table.")] = 0,
     sheet: Annotated[str | None, typer.Option(metavar="NAME", help="A workbook's sheet, by name or number.")] = None,
 ) -> None:
-    """Bias, coverage and so on, with Monte Carlo errors, from a table of estimates."""
+    """Bias, coverage and so on, with Monte Carlo errors, from a comparison or a table of estimates."""
     from mcverify.results.terminal.measures import measures_overview
     from mcverify.results.terminal.overview import terminal
 

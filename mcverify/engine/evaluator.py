@@ -97,7 +97,10 @@ class Evaluator:
         self._complete(self._unlisted.values())  # their claims may have been edited
         self._close_pool()
         tables = self._recorder.finish()
-        return Result(self.run.manifest, self._folder, tables, state=self.run, kept=self._recorder.kept, plan=self.plan)
+        kept, comparison = self._recorder.kept, self._recorder.comparison
+        return Result(
+            self.run.manifest, self._folder, tables, self.run, kept=kept, plan=self.plan, comparison=comparison
+        )
 
     def _take_over(self, stored: Mapping[str, Record]) -> None:
         """Make the records of the stored cells, in their order, and then of the plan's new ones."""
@@ -221,6 +224,7 @@ class Evaluator:
         start, recorder = done.job.start, self._recorder
         lacking = [p for p in record.probes if p in done.tallies and not spans.contains(record.covered(p), start)]
         record.absorb({probe: done.tallies[probe] for probe in lacking}, seconds, done.raised)
+        record.absorb_logs({method: log for method, log in done.logs.items() if record.estimates_of(method) in lacking})
         recorder.note_tallies(record)
         for block in done.rows:
             record.add_to_sample(block)

@@ -40,7 +40,7 @@ class JobMaker:
 
     def __init__(self, experiment: Experiment, simulation: type[Simulation], seed: int) -> None:
         self.experiment, self.simulation, self.seed = experiment, simulation, seed
-        self.methods = experiment.methods()
+        self.methods = simulation.methods or experiment.methods()
         self._shapes = functools.lru_cache(maxsize=256)(self._shape)
         self._read = functools.lru_cache(maxsize=256)(self._parameters_read)
 

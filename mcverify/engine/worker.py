@@ -16,6 +16,7 @@ from mcverify.evidence.probes import Probe
 from mcverify.evidence.records import KeptBlock
 from mcverify.evidence.tallies import Tally
 from mcverify.kernels.numerics.scratch import aligned_rows
+from mcverify.model.comparisons.logs import Log
 from mcverify.model.experiment import Cell, Raised, Simulation
 from mcverify.model.layout import Layout, Method
 from mcverify.util import position, spans
@@ -49,6 +50,7 @@ class Done(NamedTuple):
     rows: list[KeptBlock]
     seconds: float
     raised: Raised | None
+    logs: dict[Method, Log]
     grain: int = 1  # a smaller job would take as long
 
 
@@ -61,6 +63,7 @@ class Blocks(NamedTuple):
     grain: int
     accumulator: Accumulator
     fetch: Callable[[list[int], int, int], np.ndarray]  # a copy of these rows, for some of the block's replicates
+    logs: dict[Method, Log]  # that `fill` adds to
 
 
 @functools.cache
@@ -92,7 +95,7 @@ class Worker:
         began, results = time.perf_counter(), list[Done]()
         for job in jobs:
             if results and time.perf_counter() > began + budget:
-                results.append(Done(job, job.start, {}, [], 0.0, None))
+                results.append(Done(job, job.start, {}, [], 0.0, None, {}))
             else:
                 results.append(self._run(job, began + budget * job.patience))
         return results
@@ -112,15 +115,15 @@ class Worker:
         used_rows = simulation.wanted.bit_count() + accumulator.rows - job.layout.size
         fitting = min(max(_BLOCK_VALUES >> (used_rows - 1).bit_length(), 64), 1 << 15)
         capacity = min(job.stop - job.start, max(fitting, simulation.grain))
-        columns = aligned_rows(accumulator.rows, capacity)
+        columns, logs = aligned_rows(accumulator.rows, capacity), dict[Method, Log]()
 
         def fill(first: int, count: int, out: np.ndarray) -> Raised | None:
-            return simulation.fill(first, count, out[: job.layout.size])  # the rows below are derived from those
+            return simulation.fill_and_log(first, count, out[: job.layout.size], logs)  # the rows below are derived
 
         def fetch(rows: list[int], start: int, stop: int) -> np.ndarray:
             return columns[rows, start:stop]
 
-        return Blocks(fill, columns, capacity, simulation.grain, accumulator, fetch)
+        return Blocks(fill, columns, capacity, simulation.grain, accumulator, fetch, logs)
 
     def _run(self, job: Job, deadline: float) -> Done:
         began = now = time.perf_counter()
@@ -128,6 +131,7 @@ class Worker:
         if blocks.accumulator.has_pairs and job.start % 2:
             blocks.fill(job.start - 1, 1, blocks.columns)
             blocks.accumulator.derive(blocks.columns, 1, job.start - 1)
+            blocks.logs.clear()
         at, step, rows, raised = job.start, self._steps.get(job.name, blocks.grain), [], None
         while at < job.stop and (at == job.start or now < deadline):
             count = min(job.stop - at, step - at % step, blocks.capacity)
@@ -144,4 +148,4 @@ class Worker:
             if affordable > step or now - before > _BLOCK_SECONDS:
                 step = self._steps[job.name] = max(blocks.grain, 1 << max(affordable.bit_length() - 1, 0))
         tallies = blocks.accumulator.collect(spans.span(job.start, at))
-        return Done(job, at, tallies, rows, time.perf_counter() - began, raised, blocks.grain)
+        return Done(job, at, tallies, rows, time.perf_counter() - began, raised, blocks.logs, blocks.grain)

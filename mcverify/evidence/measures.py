@@ -6,12 +6,12 @@ result does not depend on how the replicates were divided.
 """
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
-from statistics import NormalDist
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from mcverify.evidence.moments import Moments
+from mcverify.model.comparisons.critical_values import critical_values, size_of_test
 
 BLOCK = 16_384
 Method = TypeVar("Method", bound=Hashable)
@@ -101,18 +101,6 @@ Variables = dict[str, tuple[np.ndarray, ...]]
 Sums = dict[str, Moments]
 
 
-def critical_values(level: float, df: np.ndarray) -> np.ndarray:
-    """The multiple of the standard error that gives an interval of this level."""
-    values = np.full(len(df), -NormalDist().inv_cdf((1 - level) / 2))
-    is_student = np.isfinite(df)
-    if is_student.any():
-        from scipy.special import stdtrit
-
-        distinct, positions = np.unique(df[is_student], return_inverse=True)
-        values[is_student] = -stdtrit(distinct, (1 - level) / 2)[positions]
-    return values
-
-
 def measures_of(
     batches: Callable[[], Iterable[Mapping[Method, Estimates]]],
     *,
@@ -200,8 +188,7 @@ def _outcomes(block: _Block, supplies: _Supplies, level: float, null: float) -> 
         radius = critical_values(level, block.df) * block.se
         block = block._replace(lower=block.estimate - radius, upper=block.estimate + radius)
     if supplies.p_values:
-        size = float(f"{1 - level:.10g}")  # 1 − 0.9 is a little under 0.1
-        rejects = np.where(np.isnan(block.p_value), np.nan, block.p_value <= size)
+        rejects = np.where(np.isnan(block.p_value), np.nan, block.p_value <= size_of_test(level))
     else:
         rejects = 1 - _holds(block, null)
     return _Outcomes(block, _holds(block, block.truth), rejects)

@@ -15,6 +15,8 @@ from mcverify.evidence.tallies import NO_EVENTS, NO_SERIES, EventTally, SeriesTa
 from mcverify.kernels.reduce.counting import ROUNDING
 from mcverify.model import outcome_formulas
 from mcverify.model.claims import Claim
+from mcverify.model.comparisons.logs import Log
+from mcverify.model.comparisons.outcomes import MISSING_PARTS
 from mcverify.model.experiment import Raised, Range
 from mcverify.model.layout import Method
 from mcverify.util import spans
@@ -52,6 +54,7 @@ class Record:
     ranges: dict[str, Range] = field(default_factory=dict)  # of each outcome that is computed
     premises: dict[str, str] = field(default_factory=dict)  # of those that are not always defined
     lengths: dict[str, int] = field(default_factory=dict)  # of those that are arrays
+    untallied: list[str] = field(default_factory=list)  # those that are only kept
     methods: tuple[Method, ...] = ()
     claims: dict[str, Claim] = field(default_factory=dict)
     replicates: int = 0  # the whole study's number for this cell
@@ -62,6 +65,7 @@ class Record:
     seconds: float = 0.0
     raised: Raised | None = None
     samples: dict[Method | None, KeptBlock] = field(default_factory=dict)  # a few replicates, for spot checks
+    logs: dict[Method, Log] = field(default_factory=dict)  # of the replicates that the tallies of estimates cover
 
     @property
     def method_keys(self) -> tuple[Method | None, ...]:
@@ -82,12 +86,16 @@ class Record:
         has_sketch = self.has_sketches and self.lengths.get(outcome, 1) <= MOST_SKETCHED_POSITIONS
         return Series(outcome, self.premises.get(outcome), position=position, method=method, has_sketch=has_sketch)
 
+    def estimates_of(self, method: Method) -> Series:
+        return self.series("estimate", method=method)
+
     @functools.cached_property
     def outcome_series(self) -> list[Series]:
         """One for each row of outcomes.parquet. It and the next two are not to be read until the plan is final."""
         return [
             self.series(outcome, position, method)
             for outcome in self.ranges
+            if outcome not in self.untallied
             for method in self.method_keys
             for position in _positions(self.lengths.get(outcome))
         ]
@@ -132,6 +140,17 @@ class Record:
             return outcome_formulas.EVERYTHING if operand in self._contradicted else self.ranges[operand]
         return outcome_formulas.range_of(operand, {name: self.range_of(name) for name in self.outcomes_in(operand)})
 
+    def lack(self, claim: Claim) -> str:
+        if claim.method is None:
+            return ""
+        estimates = self.values(self.estimates_of(claim.method))
+        for name in (name for operand in claim.operands for name in self.outcomes_in(operand)):
+            if name in self.premises and name not in self.untallied and estimates.size():
+                values = self.values(self.series(name, method=claim.method))
+                if not values.size() and values.failed == estimates.failed:
+                    return MISSING_PARTS[self.premises[name]]
+        return ""
+
     def broken_ranges(self, claim: Claim) -> dict[str, Range]:
         if not self._contradicted:
             return {}
@@ -146,6 +165,10 @@ class Record:
         self.seconds += seconds
         self.raised = min(filter(None, (self.raised, raised)), default=None)
         vars(self).pop("_contradicted", None)
+
+    def absorb_logs(self, logs: Mapping[Method, Log]) -> None:
+        for method, log in logs.items():
+            self.logs.setdefault(method, Log()).absorb(log)
 
     def sample_size(self) -> int:
         """How many replicates a spot check may compare."""
@@ -188,7 +211,7 @@ class Record:
 
 _PLANNED = (
     "id", "parameters", "key", "explicit", "constants", "constants_digest", "ranges", "premises", "lengths", "methods",
-    "replicates", "assigned", "keep",
+    "replicates", "assigned", "keep", "untallied",
 )  # fmt: skip
 
 

@@ -43,9 +43,14 @@ def delta_per_row(records: Iterable[Record], delta: float) -> float:
     return row_share(delta, sum(len(record.checks) for record in records))
 
 
+def cell_columns(records: Iterable[Record]) -> dict[str, pa.Array]:
+    """The name and the parameters of each cell."""
+    return _ragged([{"cell": record.id, **record.columns()} for record in records])
+
+
 def tabulate(records: Collection[Record], delta: float) -> Tables:
     share = delta_per_row(records, delta)
-    keys = _ragged([{"cell": record.id, **record.columns()} for record in records])
+    keys = cell_columns(records)
     constants = _ragged([{k: v for k, v in r.constants.items() if k not in r.parameters} for r in records])
     unused = set(_OPTIONAL)
     if any(record.methods for record in records):

@@ -9,15 +9,13 @@ from mcverify.kernels import revisions
 from mcverify.model.experiment import Cell, Experiment, Simulation
 from mcverify.model.functions import randomness, signatures
 from mcverify.model.functions.cells import Cells
-from mcverify.model.functions.runner import PYTHON, Runner, inspect_code
+from mcverify.model.functions.runner import Memory, Runner, inspect_code, some_of
 from mcverify.model.functions.simulations import FunctionSimulation
 from mcverify.model.identity import Identity, identify
 from mcverify.model.parameters import Parameters
 
 Replicate = Callable[..., Any]
 Preparation = TypeVar("Preparation", bound=Callable[..., dict[str, Any]])
-
-_MOST_CELLS_READIED = 32  # a larger grid's other cells are set up as they are reached
 
 
 class FunctionExperiment(Experiment):
@@ -29,8 +27,7 @@ class FunctionExperiment(Experiment):
             )
         self.preparation: Any = None
         outcomes, self._are_arrays = signatures.outcomes_of(self.function)
-        self._checked: set[str] = set()  # the code and cells that have passed the first checks
-        self._noticed: set[str] = set()
+        self._memory = Memory()
         usual = 2000 if compile is False else 100_000
         self._digest = ""  # of the code and data from which `simulation.cells` has been filled
         super().__init__(self.function.__name__, *self._interface(), outcomes, replicates or usual)
@@ -64,12 +61,7 @@ class FunctionExperiment(Experiment):
 
     def _interface(self) -> tuple[type[Parameters], type[FunctionSimulation]]:
         function = self.function
-        arguments, unread = signatures.named_arguments(function, 1), signatures.unread_arguments(function)
-        if self.preparation is not None:
-            inputs = signatures.named_arguments(self.preparation)
-            prepared = signatures.prepared_names(self.preparation, arguments)
-            own = {name: argument for name, argument in arguments.items() if name not in prepared}
-            arguments, unread = signatures.merged(own, inputs, function.__name__), unread - inputs.keys()
+        arguments, unread = signatures.parameters_of(function, self.preparation)
         members = {
             "__doc__": function.__doc__,
             "__module__": function.__module__,
@@ -99,16 +91,10 @@ class FunctionExperiment(Experiment):
         if (identity := self.identity()).digest != self._digest:
             self.reset(identity)
         source: Cells = self.simulation.cells  # type: ignore[attr-defined]
-        chosen = [cell.parameters for cell in cells[:: 1 + (len(cells) - 1) // _MOST_CELLS_READIED or 1]]
+        chosen = some_of(cells)
         cases = list(map(source.case, chosen))
         runner = Runner(self.function, source.returns(), self.compile)
-        request = repr((self._digest, mode == PYTHON, chosen))
-        runner.ready(cases, mode, is_checked=request in self._checked)
-        if runner.is_compiled or self.compile is False:
-            self._checked.add(request)
-        if runner.notice not in self._noticed:
-            runner.give_notice()
-            self._noticed.add(runner.notice)
+        self._memory.ready(runner, cases, mode, (self._digest, chosen))
         return self._subclass(cells=source, runner=runner, mode=runner.mode, holds_gil=not runner.is_compiled)
 
 

@@ -4,12 +4,13 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 
 from mcverify.errors import InputError
 from mcverify.model.claims import Claim
+from mcverify.model.comparisons.logs import Log
 from mcverify.model.identity import Identity, digest_of, identify
 from mcverify.model.layout import Method
 from mcverify.model.parameters import Parameters, arguments_of, digest
@@ -42,6 +43,14 @@ class Cell(NamedTuple):
     wanted: tuple[bool, ...]  # for each row of the block, whether it is needed
 
 
+class Terms(TypedDict):
+    """How the methods of a comparison are measured."""
+
+    level: float  # of the intervals; a test has the size 1 − level
+    null: float  # the value that is tested
+    reference: str | None  # the method that the others are compared with
+
+
 class Simulation:
     """Set up once for a cell, then asked for blocks of replicates, from several threads at once."""
 
@@ -50,6 +59,7 @@ class Simulation:
     holds_gil = False  # if so, blocks go to processes and not to threads
     mode = "block"  # how the code runs. It is stored, and a run resumes in it
     row_order: tuple[str, ...] = ()  # the outcomes in the order that `fill` writes them; by default, as declared
+    methods: ClassVar[tuple[Method, ...]] = ()  # that it compares, as they were when the code was readied
     # Parameters that change no draw, each with the only outcomes that read it. Cells that differ in nothing else
     # share one simulation, unless they need one of those outcomes.
     read_only_for: ClassVar[Mapping[str, tuple[str, ...]]] = {}
@@ -66,6 +76,10 @@ class Simulation:
         Returns the first replicate that raised an exception, if any did.
         """
         raise NotImplementedError
+
+    def fill_and_log(self, first: int, count: int, out: np.ndarray, logs: dict[Method, Log]) -> Raised | None:
+        """As `fill`. A simulation that compares methods also adds each one's messages and time to `logs`."""
+        return self.fill(first, count, out)
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         """The arrays behind one replicate."""
@@ -110,6 +124,9 @@ class Rule(NamedTuple):
 
 class Experiment:
     """A model: its parameters, a simulation of it, its outcomes, and claims about them."""
+
+    terms: Terms | None = None  # if it compares methods
+    untallied: tuple[str, ...] = ()  # outcomes that are kept with the rows, but have none in the table of outcomes
 
     def __init__(
         self,

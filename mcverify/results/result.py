@@ -1,6 +1,6 @@
 """Results, as `mc.run` returns them and `mc.load` opens them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from mcverify.errors import InputError, unknown
 from mcverify.evidence.records import Record
 from mcverify.evidence.summary import Tables
+from mcverify.storage.comparison_tables import ComparisonTables, StoredEstimates, messages_table, methods_table
 from mcverify.storage.folder import Store
 from mcverify.storage.kept_rows import KeptRows, damage_error, schema_for, with_columns
 from mcverify.storage.manifest import Manifest, Run
@@ -47,10 +48,12 @@ class Result(_Reportable):
         state: Run | None = None,
         kept: KeptRows | None = None,
         plan: "Plan | None" = None,
+        comparison: ComparisonTables | None = None,
     ) -> None:
         self.manifest, self.path, self.plan = manifest, path and path.absolute(), plan
         self.summary, self.outcomes, self.cells = tables
-        self._state, self._kept = state, kept
+        self._state, self._kept, self._comparison = state, kept, comparison
+        self._measures: dict[str | None, pa.Table] = {None: comparison.measures} if comparison else {}  # by reference
 
     @cached_property
     def shown(self) -> pa.Table:
@@ -79,12 +82,15 @@ class Result(_Reportable):
             raise unknown("cell", cell, records)
         return records[found[0]]
 
-    def replicates(self, cell: str | None = None) -> pa.Table:
-        """The rows that were kept, in order of cell and replicate."""
+    def _rows(self) -> KeptRows:
         kept = KeptRows(Store(self.path).replicates) if self.path else self._kept
         assert kept is not None
+        return kept
+
+    def replicates(self, cell: str | None = None) -> pa.Table:
+        """The rows that were kept, in order of cell and replicate."""
         schema = schema_for(self.manifest.outcomes, self.state.records.values())
-        parts = [with_columns(table, schema) for table in kept.tables(cell and self.record(cell).id)]
+        parts = [with_columns(table, schema) for table in self._rows().tables(cell and self.record(cell).id)]
         if not parts:
             return schema.empty_table()
         table = pa.concat_tables(parts)
@@ -92,6 +98,78 @@ class Result(_Reportable):
         if "method" in schema.names:
             order.insert(0, pc.index_in(table["method"], self.outcomes["method"].unique()))
         return table.take(np.lexsort([column.to_numpy() for column in order]))
+
+    def _compared(self) -> Run:
+        if self.manifest.comparison is None:
+            raise InputError(
+                f"{self.manifest.experiment} compares no methods: write it with @mc.comparison, "
+                "or give mc.measures a table of its estimates"
+            )
+        return self.state
+
+    def measures(self, reference: str | None = None, *, measures: str | Sequence[str] | None = None) -> pa.Table:
+        """The performance of a comparison's methods, from all its replicates. docs/measures.md defines the measures.
+
+        Parameters
+        ----------
+        reference
+            The method that the others are compared with, in paired differences; by default, the comparison's own.
+        measures
+            The names of those that are wanted; by default, all.
+
+        Returns
+        -------
+        pyarrow.Table
+            A row for each cell, method and measure: `cell`, the parameters, `method`, `measure`, `estimate`, `mcse`,
+            `replicates` and `missing`. `schema.metadata[b"notes"]` says why any measure is null.
+
+        Examples
+        --------
+        >>> import mcverify as mc
+        >>> sample = mc.comparison(truth=0, compile=False)(lambda rng: rng.normal(size=9))
+        >>> _ = sample.method(lambda data: mc.Estimate(data.mean(), se=1 / 3), name="mean")
+        >>> mc.run(sample).measures(measures="model_se")["estimate"].to_numpy().round(3)
+        array([0.333])
+        """
+        if measures is not None:
+            return StoredEstimates(self._compared(), self._rows()).measures(reference, measures)
+        if reference not in self._measures:
+            self._measures[reference] = StoredEstimates(self._compared(), self._rows()).measures(reference)
+        return self._measures[reference]
+
+    def estimates(self, cell: str | None = None) -> pa.Table:
+        """What each method of a comparison gave in every replicate of one cell.
+
+        Parameters
+        ----------
+        cell
+            The cell's name, or the start of it. A study of one cell needs none.
+
+        Returns
+        -------
+        pyarrow.Table
+            `method`, `replicate`, `estimate`, `truth`, `se`, `df`, `lower`, `upper` and `p_value`, with nulls for what
+            a method did not give. Where it gave no limits, they are those made from its standard error.
+
+        Examples
+        --------
+        >>> import mcverify as mc
+        >>> sample = mc.comparison(truth=0, compile=False)(lambda rng: rng.normal(size=9))
+        >>> _ = sample.method(lambda data: mc.Estimate(data.mean()), name="mean")
+        >>> len(mc.run(sample, replicates=50).estimates())
+        50
+        """
+        return StoredEstimates(self._compared(), self._rows()).of_cell(self.record(cell))
+
+    @cached_property
+    def methods(self) -> pa.Table:
+        """For each cell and method of a comparison: `replicates`, `failed`, `warned` and `seconds_per_replicate`."""
+        return self._comparison.methods if self._comparison else methods_table(self._compared())
+
+    @cached_property
+    def messages(self) -> pa.Table:
+        """Each error and warning of a comparison, with how many `replicates` had it, and a `witness` to replay."""
+        return self._comparison.messages if self._comparison else messages_table(self._compared())
 
     def plot(self, kind: str | None = None, *, ax: "Axes | None" = None, **choices: Any) -> "Figure":
         """Draw one figure. docs/reports.md describes each kind.
@@ -172,7 +250,8 @@ def studies_of(results: Result | Results) -> list[Result]:
 def _load_run(store: Store) -> Result:
     manifest = store.read_manifest()
     if manifest.finished:
-        return Result(manifest, store.path, store.read_results())
+        comparison = store.read_comparison() if manifest.comparison else None
+        return Result(manifest, store.path, store.read_results(), comparison=comparison)
     state = store.read()
     return Result(manifest, store.path, state.tables(), state)
 

@@ -16,6 +16,7 @@ from pydantic_core import to_json
 from mcverify.evidence.probes import Event, Probe, Series, probe_from_json
 from mcverify.evidence.records import KeptBlock, Record
 from mcverify.evidence.tallies import NO_EVENTS, NO_SERIES, EventTally, SeriesTally, Tally
+from mcverify.model.comparisons.logs import Log
 from mcverify.model.layout import Method
 from mcverify.util import files, spans
 
@@ -52,7 +53,7 @@ class Checkpoints:
             for cell in (states.keys() & records.keys()) - self.homes.keys():
                 record, state, self.homes[cell] = records[cell], states[cell], path
                 record.tallies, record.samples = state.tallies, state.samples
-                record.seconds, record.raised = state.seconds, state.raised
+                record.seconds, record.raised, record.logs = state.seconds, state.raised, state.logs
 
     def write(self, changed: Iterable[str], records: Mapping[str, Record]) -> None:
         """Store the cells that have changed, and remove the files that then hold no cell's state."""
@@ -109,6 +110,10 @@ def _repeated(values: list[Any], kind: pa.DataType) -> pa.Array:
     return pa.array(list(codes), kind).take(np.array([codes[value] for value in values]))
 
 
+def _logs_text(record: Record) -> str | None:
+    return json.dumps([(method, log.to_json()) for method, log in record.logs.items()]) if record.logs else None
+
+
 def _encode(records: list[Record]) -> pa.Table:
     keys: list[Probe | _SampleKey] = []
     tallies: list[Tally] = []
@@ -119,6 +124,7 @@ def _encode(records: list[Record]) -> pa.Table:
             keys.append(_SampleKey(sample.outcomes, sample.method))
             tallies.append(NO_SERIES._replace(covered=spans.span(sample.start, sample.stop), values=sample.values))
     owners = np.repeat(np.arange(len(records)), [len(record.tallies) + len(record.samples) for record in records])
+    is_first = np.diff(owners, prepend=-1) > 0
     series = [tally if type(tally) is SeriesTally else NO_SERIES for tally in tallies]
     events = [tally if type(tally) is EventTally else NO_EVENTS for tally in tallies]
 
@@ -130,6 +136,7 @@ def _encode(records: list[Record]) -> pa.Table:
             "cell": pa.array([record.id for record in records]).take(owners),
             "seconds": pa.array([record.seconds for record in records]).take(owners),
             "raised": pa.array([r.raised and json.dumps(r.raised) for r in records], pa.string()).take(owners),
+            "logs": pa.array(map(_logs_text, records), pa.string()).take(pa.array(owners, mask=~is_first)),
             "probe": list(map(_key_text, keys)),
             "covered": _repeated(column(tallies, "covered"), pa.list_(pa.list_(pa.int64()))),
             "failed": pa.array(column(tallies, "failed"), pa.int64()),
@@ -167,4 +174,7 @@ def _decode(table: pa.Table) -> dict[str, Record]:
         else:
             block = values.reshape(-1, spans.size(covered))
             state.samples[key.method] = KeptBlock(covered[0][0], key.method, key.sample, block)
+    if "logs" in table.column_names:
+        for row in table.select(["cell", "logs"]).drop_null().to_pylist():
+            states[row["cell"]].logs = {Method(*method): Log.from_json(log) for method, log in json.loads(row["logs"])}
     return states

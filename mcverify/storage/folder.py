@@ -15,6 +15,7 @@ from mcverify.evidence.records import Record
 from mcverify.evidence.summary import Tables
 from mcverify.inputs.tables import Table, digest_of_values
 from mcverify.storage.checkpoints import Checkpoints
+from mcverify.storage.comparison_tables import MARK, ComparisonTables
 from mcverify.storage.manifest import FORMAT_VERSION, Manifest, Run
 from mcverify.storage.migration import upgraded_plan
 from mcverify.storage.report_files import remove_reports_of
@@ -22,6 +23,7 @@ from mcverify.util import files
 
 MANIFEST = "run.json"
 _RESULTS = ("summary.parquet", "outcomes.parquet", "cells.parquet")
+_COMPARISON_RESULTS = tuple(f"{name}.parquet" for name in ComparisonTables._fields)
 _TABLE_COPIES = "[0-9a-f]" * 32 + ".npy"
 
 
@@ -88,6 +90,26 @@ class Store:
         if found:
             raise _foreign_error(found[0])
 
+    def require_room_for(self, manifest: Manifest) -> None:
+        """A comparison has tables of its own, whose names are free for the user's files beside any other run."""
+        if manifest.comparison is not None:
+            ours = self._comparison_files()
+            taken = [path for name in _COMPARISON_RESULTS if (path := self.path / name).exists() and path not in ours]
+            if taken:
+                raise _foreign_error(taken[0])
+
+    def _comparison_files(self) -> list[Path]:
+        """Beside a comparison's manifest, one that cannot be read is ours too, and was damaged."""
+
+        def is_ours(path: Path) -> bool:
+            with contextlib.suppress(*files.DAMAGE):
+                return MARK in (pq.read_schema(path).metadata or {})
+            with contextlib.suppress(InputError):
+                return self.read_manifest().comparison is not None
+            return False
+
+        return [path for name in _COMPARISON_RESULTS if (path := self.path / name).is_file() and is_ours(path)]
+
     def _has_our_manifest(self) -> bool:
         with contextlib.suppress(*files.DAMAGE):
             fields = json.loads((self.path / MANIFEST).read_bytes())
@@ -139,6 +161,14 @@ class Store:
         except files.DAMAGE:
             raise InputError(f"a table in {self.path} is damaged: run the study there again to rebuild it") from None
 
+    def read_comparison(self) -> ComparisonTables | None:
+        """None if one of them is missing or damaged, or has been replaced. The rest of the folder gives them again."""
+        with contextlib.suppress(*files.DAMAGE):
+            tables = [files.read_parquet(self.path / name) for name in _COMPARISON_RESULTS]
+            if all(MARK in (table.schema.metadata or {}) for table in tables):
+                return ComparisonTables(*tables)
+        return None
+
     def read_table(self, label: str, digest: str) -> Table:
         values = self._copy_of(digest)
         if values is None:
@@ -156,7 +186,9 @@ class Store:
         return None
 
     def mark_unfinished(self) -> None:
-        """Before anything else changes, so that a new plan never passes as finished."""
+        """Before anything else changes, so that a new plan never passes as finished, nor old measures as its own."""
+        for path in self._comparison_files():
+            path.unlink()
         with contextlib.suppress(InputError):
             manifest = self.read_manifest()
             manifest.finished = False
@@ -199,10 +231,12 @@ class Store:
             return bool(stored.summary.equals(results.summary) and stored.outcomes.equals(results.outcomes))
         return False
 
-    def finish(self, run: Run, results: Tables) -> None:
+    def finish(self, run: Run, results: Tables, comparison: ComparisonTables | None) -> None:
         if not self._has_results(results):
             remove_reports_of(self.path)
         for name, table in zip(_RESULTS, results, strict=True):
+            files.write_parquet(table, self.path / name)
+        for name, table in zip(_COMPARISON_RESULTS, comparison or (), strict=False):
             files.write_parquet(table, self.path / name)
         self.write_manifest(run.manifest)
 

@@ -69,7 +69,7 @@ class KeptRows:
     def __init__(self, folder: Path | None) -> None:
         self.folder, self.schema = folder, pa.schema([])
         self.damaged: list[Path] = []
-        self._waiting: list[tuple[Record, KeptBlock]] = []
+        self.waiting: list[tuple[Record, KeptBlock]] = []
         self._waiting_values = 0
         self._files: dict[Path, _Contents] = {}
         for path in files.numbered(folder) if folder else []:
@@ -81,10 +81,13 @@ class KeptRows:
 
     def _all_held(self) -> dict[Owner, Spans]:
         stored = [piece for contents in self._files.values() for piece in contents.held.items()]
-        return _joined([*stored, *_pieces(self._waiting)])
+        return _joined([*stored, *_pieces(self.waiting)])
 
-    def _read(self, path: Path) -> pa.Table:
-        table = files.read_parquet(path)
+    def contents(self) -> dict[Path, dict[Owner, Spans]]:
+        return {path: contents.held for path, contents in self._files.items()}
+
+    def _read(self, path: Path, columns: list[str] | None = None) -> pa.Table:
+        table = files.read_parquet(path, columns)
         if len(table) != sum(map(spans.size, self._files[path].held.values())):
             raise ValueError("rows are missing")
         return table
@@ -105,7 +108,7 @@ class KeptRows:
         for path in self.damaged:
             path.unlink()
         self.damaged = []
-        self._waiting = [(record, block) for record, block in self._waiting if is_current((record.id, block.method))]
+        self.waiting = [(record, block) for record, block in self.waiting if is_current((record.id, block.method))]
         for path, contents in list(self._files.items()):
             held = {owner: found for owner, found in contents.held.items() if is_current(owner)}
             if not held:
@@ -119,7 +122,7 @@ class KeptRows:
     def add(self, record: Record, block: KeptBlock) -> None:
         owner = (record.id, block.method)
         self.held[owner] = spans.union(self.held.get(owner, ()), spans.span(block.start, block.stop))
-        self._waiting.append((record, block))
+        self.waiting.append((record, block))
         self._waiting_values += block.values.size
 
     def is_full(self) -> bool:
@@ -131,15 +134,16 @@ class KeptRows:
         return last is None or self._waiting_values * _REWRITE_GROWTH >= self._files[last].size
 
     def flush(self) -> None:
-        if self.folder is not None and self._waiting:
+        if self.folder is not None and self.waiting:
             # Emptied first: an interruption may lose these rows for a while, but never write them twice.
-            waiting, size = self._waiting, self._waiting_values
-            self._waiting, self._waiting_values = [], 0
+            waiting, size = self.waiting, self._waiting_values
+            self.waiting, self._waiting_values = [], 0
             self._append(_table(waiting, self.schema), _Contents(_joined(_pieces(waiting)), size))
 
     def copy_from(self, other: "KeptRows") -> None:
         for path, contents in other._files.items():
-            self._append(other._checked(path), contents)
+            self._append(other.checked(path), contents)
+        self.held = self._all_held()
 
     def _open_file(self) -> Path | None:
         """The last file, if it still has room."""
@@ -152,7 +156,7 @@ class KeptRows:
         if last is None or contents.size >= _FILE_VALUES // 2:
             self._write(files.next_part(self.folder, max(self._files, default=None)), table, contents)
             return
-        both = pa.concat_tables(with_columns(part, self.schema) for part in (self._checked(last), table))
+        both = pa.concat_tables(with_columns(part, self.schema) for part in (self.checked(last), table))
         held = _joined([*self._files[last].held.items(), *contents.held.items()])
         self._write(last, both, _Contents(held, self._files[last].size + contents.size))
 
@@ -175,9 +179,9 @@ class KeptRows:
             writer.add_key_value_metadata({_FOOTER: contents.to_json()})
         self._files[path] = contents
 
-    def _checked(self, path: Path) -> pa.Table:
+    def checked(self, path: Path, columns: list[str] | None = None) -> pa.Table:
         try:
-            return self._read(path)
+            return self._read(path, columns)
         except files.DAMAGE:
             raise damage_error(path) from None
 
@@ -187,10 +191,10 @@ class KeptRows:
             raise damage_error(self.damaged[0])
         for path, contents in self._files.items():
             if cell is None:
-                yield self._checked(path)
+                yield self.checked(path)
             elif held := {owner: found for owner, found in contents.held.items() if owner[0] == cell}:
-                yield _rows_of(self._checked(path), held)
-        if waiting := [(record, block) for record, block in self._waiting if cell in (None, record.id)]:
+                yield _rows_of(self.checked(path), held)
+        if waiting := [(record, block) for record, block in self.waiting if cell in (None, record.id)]:
             yield _table(waiting, self.schema)
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from mcverify.evidence.records import Record
 from mcverify.evidence.summary import Tables, tabulate
-from mcverify.model.experiment import Simulation
+from mcverify.model.experiment import Simulation, Terms
 from mcverify.model.parameters import plain
 from mcverify.study.plan import Plan
 from mcverify.version import __version__
@@ -35,6 +35,7 @@ class Manifest:
     generator: str = "Philox4x32-10"
     mode: str = ""
     common_draws: bool = False
+    comparison: Terms | None = None  # if the run compares methods
     featured: list[str] = field(default_factory=list)
     labels: dict[str, str] = field(default_factory=dict)  # of parameters, outcomes and claims
     axes: dict[str, str] = field(default_factory=dict)  # what the positions of each array stand for
@@ -104,6 +105,7 @@ def manifest_for(plan: Plan, folder: Path | None, device: str, shard: list[int] 
         versions=dict(versions()),
         source=os.path.relpath(plan.file.resolve(), folder.resolve()) if plan.file and folder else "",
         common_draws=study.common_draws,
+        comparison=experiment.terms,
         featured=[name for name, outcome in experiment.outcomes.items() if outcome.featured],
         labels=labels | study.labels,
         axes={name: outcome.axis for name, outcome in experiment.outcomes.items() if outcome.axis},

@@ -8,6 +8,7 @@ from mcverify.errors import InputError
 from mcverify.evidence.records import KeptBlock, Record
 from mcverify.evidence.summary import Tables
 from mcverify.inputs.tables import Table
+from mcverify.storage.comparison_tables import ComparisonTables, comparison_tables
 from mcverify.storage.folder import Store
 from mcverify.storage.kept_rows import KeptRows, Owner, schema_for
 from mcverify.storage.manifest import Run
@@ -23,6 +24,7 @@ class Recorder:
         self.store = Store(folder) if folder else None
         self.kept = KeptRows(None)
         self.stored: Run | None = None  # what the folder holds, unless that is to be replaced
+        self.comparison: ComparisonTables | None = None  # as `finish` wrote them
         self._overwrite, self._found_a_run = overwrite, False
         self._changed: dict[str, None] = {}
         self._is_plan_changed = False
@@ -45,6 +47,7 @@ class Recorder:
             store.lock()
             if store.holds_a_run() != self._found_a_run:
                 raise InputError(f"another run has just written to {store.path}: run again to resume it")
+            store.require_room_for(run.manifest)
             if self.stored is None:
                 store.clear()
             else:
@@ -109,7 +112,8 @@ class Recorder:
         self.run.manifest.finished = True
         tables = self.run.tables()
         if self.store:
-            self.store.finish(self.run, tables)
+            self.comparison = comparison_tables(self.run, self.kept)
+            self.store.finish(self.run, tables, self.comparison)
         return tables
 
     def close(self) -> None:

@@ -58,9 +58,8 @@ def stored_setting(
     record: Record, model: type[Parameters], experiment: Experiment, table_of: Callable[[str], Table | None]
 ) -> Setting:
     """A stored cell's setting. A parameter that only claims read, and that was left to its default, follows it."""
-    names = [
-        name for name in model.model_fields if name in experiment.parameters.model_fields or name in record.explicit
-    ]
+    fixed = {} if record.methods else experiment.parameters.model_fields  # a method's default may be edited too
+    names = [name for name in model.model_fields if name in fixed or name in record.explicit]
     values = {name: record.parameters[name] for name in names if name in record.parameters}
     values |= {name: table for name, v in values.items() if isinstance(v, str) and (table := table_of(v))}
     if any(spec.is_required() and name not in values for name, spec in model.model_fields.items()):
@@ -77,7 +76,9 @@ class RecordMaker:
         self.statements = {name: statement_of(rule) for name, rule in self.experiment.claims.items()}
         self.constants_digest, self.methods = self.experiment.constants_digest(), self.experiment.methods()
         if self.methods:
-            refuse_reserved_names("a parameter", plan.model.model_fields, ["method"])
+            refuse_reserved_names(
+                "a parameter", plan.model.model_fields, ["method", "measure", "missing", "warned", "message"]
+            )
 
     def planned(self, setting: Setting, old: Record | None) -> Record:
         """The cell with all that the study asks for."""
@@ -127,6 +128,9 @@ class RecordMaker:
         record.methods += tuple(method for method in old.methods if method.name not in live)
         record.samples = {method: sample for method, sample in old.samples.items() if method in record.method_keys}
         record.tallies, record.seconds, record.raised = old.tallies, old.seconds, old.raised
+        record.logs = {method: log for method, log in old.logs.items() if method in record.methods}
+        if not set(old.methods) <= set(record.methods):
+            record.raised = None  # it may have come from the code that was edited
         record.assigned, record.replicates = old.assigned, old.replicates
         record.keep = min(old.keep, old.reached())
         # A cell keeps its name when the default of a claim's own parameter is edited, but not what was derived from it.
@@ -204,6 +208,7 @@ class RecordMaker:
         needed.update(record.premises.values())
         special = self.experiment.simulation.ranges(setting.parameters)
         record.ranges = {name: special.get(name, outcome.range) for name, outcome in declared.items() if name in needed}
+        record.untallied = list(self.experiment.untallied)
         record.lengths = {name: length for name, length in lengths.items() if name in needed}
         if record.lengths:
             refuse_reserved_names("a parameter", record.parameters, ["index"])

@@ -37,9 +37,9 @@ def write_parquet(table: pa.Table, path: Path, durable: bool = True, **options: 
         pq.write_table(table, file, write_page_checksum=True, **options)
 
 
-def read_parquet(path: Path) -> pa.Table:
+def read_parquet(path: Path, columns: list[str] | None = None) -> pa.Table:
     with pq.ParquetFile(path, page_checksum_verification=True) as file:
-        return file.read()
+        return file.read(columns)
 
 
 def numbered(folder: Path) -> list[Path]:

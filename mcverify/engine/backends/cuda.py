@@ -48,7 +48,7 @@ class GpuWorker(Worker):
             return np.array([columns[row, start:stop].copy_to_host() for row in rows])
 
         accumulator = GpuAccumulator(job.probes, job.layout, self.sketches)
-        return Blocks(self.current[1], columns, columns.shape[1], 1 << 18, accumulator, fetch)
+        return Blocks(self.current[1], columns, columns.shape[1], 1 << 18, accumulator, fetch, logs={})
 
 
 class GpuAccumulator(Accumulator):

@@ -23,6 +23,9 @@ class Evidence(Protocol):
     def range_of(self, operand: str) -> Range:
         """From the declared ranges that no replicate has contradicted."""
 
+    def lack(self, claim: Claim) -> str:
+        """What a claim is about, if the method that it is judged for never gives that."""
+
     def broken_ranges(self, claim: Claim) -> dict[str, Range]:
         """The declared ranges that one has, among this claim's outcomes."""
 
@@ -62,6 +65,9 @@ class Check(ABC):
             judgement.withdraw_guarantee("the bound or the level is itself an estimate; an exact one would settle it")
         if claim.unmet:
             judgement.verdict, judgement.note = "inapplicable", "assumes " + "; ".join(claim.unmet)
+        elif lack := evidence.lack(claim):
+            judgement.verdict, judgement.note, judgement.failed = "inapplicable", f"the method gives no {lack}", 0
+            judgement.replicates = 0
         elif reason := self._vacuity(evidence):
             judgement.verdict, judgement.note = "vacuous", reason
         for name, (low, high) in evidence.broken_ranges(claim).items():

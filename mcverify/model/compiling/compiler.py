@@ -5,17 +5,19 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-from numba.core import untyped_passes
+from numba.core import ir, untyped_passes
 from numba.core.compiler import CompilerBase, DefaultPassBuilder
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.registry import CPUDispatcher
 
 from mcverify.kernels.compiler import machine_code
 from mcverify.kernels.compiler.deferred import deferring
+from mcverify.model.comparisons.estimates import Estimate
 from mcverify.model.compiling import entry, passes
+from mcverify.model.compiling.estimates import IN_ONE_TYPE
 from mcverify.model.compiling.frames import Returns
 from mcverify.model.compiling.obstacles import CannotCompile, obstacle_in
-from mcverify.model.compiling.references import Function, Place, users_function
+from mcverify.model.compiling.references import Function, Place, references, users_function
 
 # Each is spelled out, because a function would otherwise inherit its caller's.
 _OPTIONS = {
@@ -69,7 +71,15 @@ class _Rewrite(FunctionPass):
             raise numba.TypingError(obstacle.reason) from None
         if state.func_id.func is compilation.function:
             passes.convert_returns(body, entry.conversion(compilation.returns))
+        elif _returns_estimates(state):
+            passes.convert_returns(body, IN_ONE_TYPE)
         return True
+
+
+def _returns_estimates(state: Any) -> bool:
+    """Whether a helper may do so in several places, with different fields."""
+    exits = [block for block in state.func_ir.blocks.values() if isinstance(block.terminator, ir.Return)]
+    return len(exits) > 1 and any(item.values[-1] is Estimate for item in references(state.func_id.func))
 
 
 class _Pipeline(CompilerBase):

@@ -27,19 +27,20 @@ from mcverify.kernels.library.emitting.values import (
 )
 from mcverify.kernels.library.language.numbers import leave_to_python_unless
 from mcverify.kernels.library.language.operations import Operation
+from mcverify.model.compiling.estimates import as_stated
 from mcverify.model.compiling.frames import Returns, Slot
 
 _serial = itertools.count()
 
 
-def _pointer(address: Operand, dtype: NumbaType) -> Pointer:
+def pointer_at(address: Operand, dtype: NumbaType) -> Pointer:
     kind = types.CPointer(dtype)
     return Pointer(kind, site().builder.inttoptr(address.llvm, site().context.get_value_type(kind)))
 
 
 def _words(frame: Value) -> Iterator[Value]:
     for position in itertools.count():
-        word = _pointer(frame, types.int64)[position]
+        word = pointer_at(frame, types.int64)[position]
         word.llvm.set_metadata("invariant.load", site().builder.module.add_metadata([]))  # so it may leave the loop
         yield word
 
@@ -54,7 +55,7 @@ def _argument(slot: Any, words: Iterator[Value], helper_for: Callable[[Any], Any
         return reinterpreted(next(words), dtype) if dtype == types.float64 else cast(next(words), dtype)
     kind = types.Array(dtype, slot.ndim, "C", readonly=True)
     fields = cgutils.create_struct_proxy(kind)(site().context, site().builder)
-    fields.data = _pointer(next(words), dtype).llvm
+    fields.data = pointer_at(next(words), dtype).llvm
     return Array(kind, fields._getvalue()).view([next(words) for _ in range(slot.ndim)])
 
 
@@ -80,24 +81,29 @@ def _as_outcomes(returns: Returns, returned: Value) -> Operand:
 
 @functools.cache
 def conversion(returns: Returns) -> Operation:
-    return Operation(f"<{returns}>", functools.partial(_as_outcomes, returns))
+    conversions = {"outcomes": functools.partial(_as_outcomes, returns), "estimate": as_stated, "data": as_value}
+    return Operation(f"<{returns}>", conversions[returns.kind])
 
 
 def evaluation(function: Any, slots: tuple[Any, ...], returns: Returns, helper_for: Callable[[Any], Any]) -> Operation:
     """evaluate(frame, generators, address, stride), for a loop to call."""
 
-    def evaluate(frame: Value, generators: Value, address: Operand, stride: Value) -> None:
+    def evaluate(frame: Value, generators: Value, address: Operand, stride: Value) -> Operand:
         words = _words(frame)
         lengths = [next(words) if is_array else None for is_array in returns.are_arrays]
         arguments = [_argument(slot, words, helper_for) for slot in slots]
-        for value, length in zip(as_operand(call(function, *as_operand(generators), *arguments)), lengths, strict=True):
+        returned = call(function, *as_operand(generators), *arguments)
+        if returns.kind == "data":
+            return returned
+        for value, length in zip(as_operand(returned), lengths, strict=True):
             if length is None:
-                _pointer(address, types.float64)[0] = value
+                pointer_at(address, types.float64)[0] = value
                 address = address + stride
                 continue
             leave_to_python_unless(value.size == length)
             for position in each(length):
-                _pointer(address + position * stride, types.float64)[0] = value[position]
+                pointer_at(address + position * stride, types.float64)[0] = value[position]
             address = address + length * stride
+        return None
 
     return Operation(f"<evaluate {next(_serial)}>", evaluate)

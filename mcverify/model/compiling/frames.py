@@ -19,6 +19,9 @@ class Returns(NamedTuple):
 
     names: tuple[str, ...]
     are_arrays: tuple[bool, ...]
+    kind: str = (
+        "outcomes"  # in a comparison, "data" are handed to the loop as they are, and a method gives an "estimate"
+    )
 
 
 class Frame:

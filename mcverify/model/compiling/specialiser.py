@@ -114,6 +114,8 @@ class _Walk:
             case ast.Assert(test):
                 failure = ast.If(ast.UnaryOp(ast.Not(), test), [ast.Raise()], [])
                 return [ast.fix_missing_locations(ast.copy_location(failure, statement))]
+            case ast.Expr(ast.Call(function)) if self.known.named_by(function) is warnings.warn:
+                return [ast.copy_location(ast.Raise(), statement)]
             case ast.AnnAssign(target, _, value):
                 return [ast.copy_location(ast.Assign([target], value), statement)] if value else []
             case ast.Pass() | ast.Expr(ast.Constant()):

@@ -66,7 +66,7 @@ def _differing_row(first: np.ndarray, second: np.ndarray) -> int | None:
 class FirstChecks:
     """Raises InputError for a function that cannot give a sound run. `difference` is set if machine code cannot."""
 
-    def __init__(self, function: Function, held: Sequence[tuple[Any, Any]], generators: int) -> None:
+    def __init__(self, function: Function, held: Sequence[tuple[Any, Any]], generators: int, must_draw: bool) -> None:
         self.name = function.__name__
         self.start = Place(function.__code__.co_filename, function.__code__.co_firstlineno)
         self.held = held
@@ -75,7 +75,7 @@ class FirstChecks:
         self.difference: CannotCompile | None = None
         self.errors: list[Exception] = []
         self.successes = self.left_to_python = 0
-        self.has_drawn = False
+        self.has_drawn = not must_draw
         self._began, self._compiling = time.perf_counter(), event.TimingListener()
 
     def _seconds(self) -> float:

@@ -85,9 +85,7 @@ class Program:
         except MemoryError:  # a fault of the machine, and not of the replicate
             raise
         except SystemExit as error:
-            raise RunError(
-                f"replicate {replicate} called sys.exit({error.code!r}). To fail one replicate, raise an exception"
-            ) from None
+            raise exit_error(replicate, error) from None
         except Exception as error:
             column[:] = np.nan
             on_failure(replicate, error)
@@ -131,6 +129,10 @@ class Program:
             sys.setprofile(previous)
         numbers = {k: np.array(v) for k, v in found.items() if isinstance(v, np.ndarray | np.number | float)}
         return numbers | {name: np.concatenate(values) for name, values in drawn.items()}
+
+
+def exit_error(replicate: int, error: SystemExit) -> RunError:
+    return RunError(f"replicate {replicate} called sys.exit({error.code!r}). To fail one replicate, raise an exception")
 
 
 def _has_dense_rows(out: np.ndarray) -> bool:

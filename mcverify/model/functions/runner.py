@@ -4,7 +4,8 @@ import functools
 import inspect
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 from mcverify.errors import InputError
 from mcverify.kernels.random import replicate_loop
@@ -12,21 +13,24 @@ from mcverify.model.compiling import jitted
 from mcverify.model.compiling.cache import Codes, Driver
 from mcverify.model.compiling.frames import Frame, Returns
 from mcverify.model.compiling.obstacles import CannotCompile
-from mcverify.model.compiling.references import Function, Sources, is_jitted, reached
+from mcverify.model.compiling.references import Function, Place, Sources, is_jitted, reached
 from mcverify.model.compiling.specialiser import AlwaysRaises, Specialiser
+from mcverify.model.experiment import Cell
 from mcverify.model.functions import randomness
 from mcverify.model.functions.first_checks import FirstChecks
 from mcverify.model.functions.program import Compiled, Program
 
 COMPILED, PYTHON = "compiled", "python"  # the modes
 _DRIVERS = {1: replicate_loop.with_one_generator, 2: replicate_loop.with_two_generators}
+_MOST_CELLS_READIED = 32
 
 
 class PlainPythonWarning(UserWarning):
     """A function is not compiled, and so runs more slowly than it could."""
 
 
-class Case(NamedTuple):
+@dataclass(frozen=True)
+class Case:
     """What one cell gives a function: its arguments after the generators, and the lengths of its array outcomes."""
 
     arguments: Mapping[str, Any]
@@ -47,6 +51,8 @@ class Runner:
     `mc.experiment`. `subject` is the user's function that messages name, if `function` is one of ours around it.
     """
 
+    must_draw = True
+
     def __init__(
         self,
         function: Function,
@@ -57,6 +63,8 @@ class Runner:
     ) -> None:
         self.function, self.returns, self.compile, self.generators = function, returns, compile, generators
         self.subject = subject or function
+        self.name = self.subject.__name__
+        self.varying = list(inspect.signature(function, follow_wrapped=False).parameters)[:generators]
         self.home = str(self.subject.__module__ or "__main__")
         self.mode = PYTHON if compile is False else COMPILED
         self.is_compiled = self.mode == COMPILED
@@ -64,15 +72,18 @@ class Runner:
         self._sources, self._codes = Sources(), Codes(self.home)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name not in ("_specialiser", "_pure")}
+        return {name: value for name, value in vars(self).items() if name not in ("_specialiser", "in_pure_python")}
 
     @functools.cached_property
     def _specialiser(self) -> Specialiser:
         return Specialiser(self._sources, self.home)
 
     @functools.cached_property
-    def _pure(self) -> Function:
+    def in_pure_python(self) -> Function:
         return jitted.in_pure_python(self.function, self.home)
+
+    def stay_plain(self) -> None:
+        self.mode, self.is_compiled = PYTHON, False
 
     def ready(self, cases: Sequence[Case], mode: str | None = None, is_checked: bool = False) -> None:
         """Compile for these cells, make the first checks, and settle `mode`, `is_compiled` and `notice`.
@@ -80,7 +91,7 @@ class Runner:
         `mode` is that of a run that is being resumed. It stays, though the code may then have to run as Python.
         """
         if mode == PYTHON:
-            self.mode, self.is_compiled = PYTHON, False
+            self.stay_plain()
         starts = [self.function, self.subject, *(value for case in cases[:1] for value in case.arguments.values())]
         for item in reached(starts, self.home):  # so that a worker has them all
             self._sources.of(item.py_func if is_jitted(item) else item)
@@ -92,12 +103,12 @@ class Runner:
             programs = [self._program(case) for case in cases]
         if not is_checked:
             held = randomness.held_generators(starts, self.home)
-            checks = FirstChecks(self.subject, held, self.generators)
+            checks = FirstChecks(self.subject, held, self.generators, self.must_draw)
             checks.run(_each_code_first(programs))
             obstacle = obstacle or checks.difference
             if checks.left_to_python == checks.successes > 2 and obstacle is None:
                 self.notice = (
-                    f"{self.subject.__name__} is compiled, but leaves most replicates to Python, which is slower. The "
+                    f"{self.name} is compiled, but leaves most replicates to Python, which is slower. The "
                     "usual causes are a whole number beyond 64 bits, a negative power of one, and a division by zero: "
                     "write 1.0 * n for n, and test for zero."
                 )
@@ -106,7 +117,7 @@ class Runner:
                 raise self._refusal(obstacle) from None
             self.mode, self.is_compiled = mode or PYTHON, False
             self.notice = (
-                f"{self.subject.__name__} runs as plain Python, which is slower, because it cannot be compiled.\n"
+                f"{self.name} runs as plain Python, which is slower, because it cannot be compiled.\n"
                 f"{obstacle}\nTo run it as it is without this notice, give its decorator compile=False."
             )
 
@@ -121,29 +132,57 @@ class Runner:
         except CannotCompile as obstacle:
             if self.compile:
                 raise self._refusal(obstacle) from None
-            return Program(self.function, case.arguments, self.returns, case.lengths)
+            return self.plain_program(case)
 
     def machine_code(self, case: Case, driver: Driver) -> Compiled:
         """Any loop around the function, as in kernels.random.replicate_loop. Raises CannotCompile or AlwaysRaises."""
         names = list(inspect.signature(self.function, follow_wrapped=False).parameters)
-        residual = self._specialiser.residual(self.function, case.arguments, names[: self.generators])
-        function, values = residual or (self.function, [case.arguments[name] for name in names[self.generators :]])
+        residual = self._specialiser.residual(self.function, case.arguments, self.varying)
+        if residual is None and names[: len(self.varying)] != self.varying:
+            start = Place(self.function.__code__.co_filename, self.function.__code__.co_firstlineno)
+            raise CannotCompile(start, "its source cannot be found", f"Put {', '.join(self.varying)} first.")
+        function, values = residual or (self.function, [case.arguments[name] for name in names[len(self.varying) :]])
         frame = Frame(values, [case.lengths[name] for name in self.returns.names if name in case.lengths])
         return Compiled(self._codes.of(function, frame.slots, self.returns, driver), frame)
 
     def _program(self, case: Case) -> Program:
-        if not self.is_compiled:
-            return Program(self.function, case.arguments, self.returns, case.lengths)
+        return self.compiled_program(case) if self.is_compiled else self.plain_program(case)
+
+    def plain_program(self, case: Case) -> Program:
+        return Program(self.function, case.arguments, self.returns, case.lengths)
+
+    def compiled_program(self, case: Case) -> Program:
         try:
             compiled = self.machine_code(case, _DRIVERS[self.generators])
         except AlwaysRaises:
             compiled = None
-        return Program(self._pure, case.arguments, self.returns, case.lengths, compiled)
+        return Program(self.in_pure_python, case.arguments, self.returns, case.lengths, compiled)
 
     def _refusal(self, obstacle: CannotCompile) -> InputError:
-        return InputError(
-            f"{self.subject.__name__} cannot be compiled.\n{obstacle}\nWithout compile=True it runs as plain Python."
-        )
+        return InputError(f"{self.name} cannot be compiled.\n{obstacle}\nWithout compile=True it runs as plain Python.")
+
+
+class Memory:
+    """What one experiment's earlier runs in this process have checked, and the notices that they gave."""
+
+    def __init__(self) -> None:
+        self._checked: set[str] = set()
+        self._noticed: set[str] = set()
+
+    def ready(self, runner: Runner, cases: Sequence[Case], mode: str | None, subject: object) -> None:
+        """`subject` tells the code and the cells from others."""
+        request, was_compiled = repr((subject, mode == PYTHON, runner.is_compiled)), runner.is_compiled
+        runner.ready(cases, mode, is_checked=request in self._checked)
+        if runner.is_compiled or not was_compiled:
+            self._checked.add(request)
+        if runner.notice not in self._noticed:
+            runner.give_notice()
+            self._noticed.add(runner.notice)
+
+
+def some_of(cells: Sequence[Cell]) -> list[Any]:
+    """The parameters of those that are readied. A large grid's other cells are set up as they are reached."""
+    return [cell.parameters for cell in cells[:: 1 + (len(cells) - 1) // _MOST_CELLS_READIED or 1]]
 
 
 def _each_code_first(programs: Sequence[Program]) -> list[Program]:

@@ -49,12 +49,16 @@ def _texts(constants: tuple[object, ...]) -> Iterator[str]:
             yield from _texts(getattr(item, "co_consts", item))
 
 
+def spelled_in(prepare: Function) -> set[str]:
+    """The strings in its code, among which are the keys that it returns."""
+    functions = [item for item in reached([prepare], prepare.__module__ or "__main__") if not is_jitted(item)]
+    return {text for function in functions for text in _texts(function.__code__.co_consts)}
+
+
 def prepared_names(prepare: Function, arguments: Mapping[str, inspect.Parameter]) -> set[str]:
     """The arguments that `prepare` fills, which must be known before it runs: those that its code spells out."""
     others = arguments.keys() - named_arguments(prepare).keys()
-    functions = [item for item in reached([prepare], prepare.__module__ or "__main__") if not is_jitted(item)]
-    spelled = {text for function in functions for text in _texts(function.__code__.co_consts)}
-    return others & spelled or {name for name in others if arguments[name].default is _EMPTY}
+    return others & spelled_in(prepare) or {name for name in others if arguments[name].default is _EMPTY}
 
 
 def merged(
@@ -72,6 +76,16 @@ def merged(
             annotation=argument.annotation if first.annotation is _EMPTY else first.annotation,
         )
     return found
+
+
+def parameters_of(function: Function, prepare: Function | None) -> tuple[dict[str, inspect.Parameter], set[str]]:
+    """Those of a function that takes `rng` first, and of its preparation; and then the ones that neither reads."""
+    arguments, unread = named_arguments(function, 1), unread_arguments(function)
+    if prepare is None:
+        return arguments, unread
+    inputs, prepared = named_arguments(prepare), prepared_names(prepare, arguments)
+    own = {name: argument for name, argument in arguments.items() if name not in prepared}
+    return merged(own, inputs, function.__name__), unread - inputs.keys()
 
 
 def parameters_model(owner: str, arguments: Mapping[str, inspect.Parameter], unread: set[str]) -> type[Parameters]:

@@ -6,6 +6,7 @@ import math
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -18,13 +19,14 @@ from rich.table import Table
 from rich.text import Text
 
 from mcverify.evidence.verdicts import APPARENT, VERDICTS
-from mcverify.results.terminal import entries
+from mcverify.results.terminal import comparisons, entries
 from mcverify.util import formatting, spans
 
 if TYPE_CHECKING:
     from mcverify.results.result import Result
 
 MAX_ROWS = 120
+_MOST_COMPLAINTS = 10
 COLOURS = {
     "violated": "bold red",
     "appears_violated": "red",
@@ -108,12 +110,14 @@ def worst_first(summary: pa.Table) -> pa.Table:
     return summary.take(pc.sort_indices(keys, [("rank", "ascending"), ("fallacy", "ascending")]))
 
 
+def _shown_path(path: Path) -> str:
+    return shlex.quote(str(path.relative_to(path.cwd()) if path.is_relative_to(path.cwd()) else path))
+
+
 def replay_command(result: "Result", cell: str, replicate: int) -> str:
     if result.path is None:
         return f"mc.replay(result, cell={cell!r}, replicate={replicate})"
-    path = result.path
-    shown = path.relative_to(path.cwd()) if path.is_relative_to(path.cwd()) else path
-    return f"mcverify replay {shlex.quote(str(shown))} --cell {cell} --replicate {replicate}"
+    return f"mcverify replay {_shown_path(result.path)} --cell {cell} --replicate {replicate}"
 
 
 def replicate_counts(result: "Result") -> str:
@@ -137,31 +141,40 @@ def overview(result: "Result") -> RenderableType:
         total = sum(spans.size(record.assigned) for record in result.state.records.values())
         share = f"{sum(counts):,} of {total:,} replicates ({sum(counts) / max(total, 1):.0%})"
         parts.append(line(f"Unfinished: {share}. Run the same command to resume.", "yellow"))
+    if manifest.comparison:
+        verdicts = ["", *_verdicts(result, names)] if len(result.shown) else []
+        return Group(*parts, *_methods(result, names), *verdicts, *_complaints(result), "")
     parts += _verdicts(result, names) if len(result.shown) else _outcomes(result, names)
     return Group(*parts, *_failures(result), "")
 
 
-def _by_cell(rows: list[dict[str, Any]], names: list[str], header: list[str], cells: list[list[Any]]) -> RenderableType:
+_NUMERIC = ("claimed", "estimate (MCSE)", "mean (MCSE)", "bound", "tightness", "sd", "min", "median", "max")
+
+
+def _by_cell(
+    rows: list[dict[str, Any]],
+    names: list[str],
+    header: list[str],
+    cells: list[list[Any]],
+    numeric: Sequence[str] = _NUMERIC,
+) -> RenderableType:
     """Each cell's settings stand beside its one row, or on a line of their own above several."""
     groups = [
         list(group) for _, group in itertools.groupby(zip(rows, cells, strict=True), lambda pair: pair[0]["cell"])
     ]
     if not names:
-        return table(header, cells, _NUMERIC)
+        return table(header, cells, numeric)
     if len(groups) == len(rows):
-        return table(["settings", *header], ([label(row, names), *cell] for ((row, cell),) in groups), _NUMERIC)
+        return table(["settings", *header], ([label(row, names), *cell] for ((row, cell),) in groups), numeric)
     parts: list[RenderableType] = []
     for group in [[], *groups]:
-        part = table(header, (cell for _, cell in group), _NUMERIC)
+        part = table(header, (cell for _, cell in group), numeric)
         part.show_header = not group
         for position, column in enumerate(part.columns):
             column.min_width = max(len(cell[position]) for cell in (header, *cells))
         parts += [line(label(row, names), "cyan") for row, _ in group[:1]]
         parts.append(Padding(part, (0, 0, 0, 2), expand=False))
     return Group(*parts)
-
-
-_NUMERIC = ("claimed", "estimate (MCSE)", "mean (MCSE)", "bound", "tightness", "sd", "min", "median", "max")
 
 
 def is_alarming(row: dict[str, Any]) -> bool:
@@ -281,6 +294,34 @@ def _outcomes(result: "Result", names: list[str]) -> list[RenderableType]:
     if len(rows) < len(result.outcomes):
         parts.append(line(f"{len(rows):,} of {len(result.outcomes):,} rows; the outcomes table has all.", "dim"))
     return parts
+
+
+def _methods(result: "Result", names: list[str]) -> list[RenderableType]:
+    methods, lines = result.methods["method"].unique().to_pylist(), comparisons.entries_by_cell(result)
+    rows: list[dict[str, Any]] = []
+    cells: list[list[str]] = []
+    for shown, row in enumerate(result.cells.to_pylist()):
+        if len(rows) >= MAX_ROWS:
+            extent = f"These are the first {shown:,} of {len(result.cells):,} cells. "
+            break
+        rows += [row] * len(lines[row["cell"]])
+        cells += [[name, *(found.get(method, "–") for method in methods)] for name, found in lines[row["cell"]].items()]
+    else:
+        extent = ""
+    source = f"`mcverify measures {_shown_path(result.path)}`" if result.path else "result.measures()"
+    note = f"{extent}Entries are estimates (MCSE), and time is for one replicate. {source} gives all the measures."
+    if any(entries.is_limit(entry) for _, *found in cells for entry in found):
+        note += f" {entries.LIMITS_NOTE}"
+    return [_by_cell(rows, names, ["measure", *methods], cells, methods), line(note, "dim")]
+
+
+def _complaints(result: "Result") -> list[RenderableType]:
+    found, lines = comparisons.complaints(result), []
+    for words, cell, replicate in found[:_MOST_COMPLAINTS]:
+        lines += [line(words, "yellow"), line(f"  {replay_command(result, cell, replicate)}", "dim")]
+    if more := len(found[_MOST_COMPLAINTS:]):
+        lines.append(line(f"The table of messages has {more:,} more.", "yellow"))
+    return list(lines)
 
 
 def failure_counts(result: "Result") -> dict[str, int]:

@@ -39,6 +39,20 @@ def client():
         yield client
 
 
+def test_a_cluster_compares_methods_as_one_process_does(client):
+    @mc.comparison(truth=0, compile=False)
+    def sample(rng):
+        return rng.normal(size=3)
+
+    @sample.method
+    def shaky(data, rng):
+        return 1 / int(data[0]) + rng.normal()
+
+    remote, local = mc.run(sample, client=client), mc.run(sample, threads=1)
+    assert_same_bits(remote, local)
+    assert remote.measures() == local.measures() and remote.messages == local.messages and len(local.messages) == 1
+
+
 def test_a_cluster_gives_the_local_bits_and_resumes_a_local_run(client):
     keys = {"grid": {"n": [20, 200]}, "claims": ["uniform_deviation", "decomposition"]}
     mc.run("erm_finite", replicates=1234, out="run", **keys)

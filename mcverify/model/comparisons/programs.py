@@ -1,0 +1,199 @@
+"""The function that draws the data, and each method, with one cell's arguments: as machine code or in Python."""
+
+import functools
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mcverify.kernels.random import buffered
+from mcverify.kernels.random.rng import Rng
+from mcverify.model.comparisons import forms
+from mcverify.model.comparisons.estimates import STATED, stated_by
+from mcverify.model.comparisons.forms import Form
+from mcverify.model.comparisons.listener import FAILED, Listener
+from mcverify.model.comparisons.logs import Log
+from mcverify.model.comparisons.samples import FRAME, IS_FULL, ORIGIN, Columns, Sample
+from mcverify.model.compiling.frames import Returns
+from mcverify.model.functions import randomness
+from mcverify.model.functions.program import Compiled, OnFailure, Program, WrongOutcomes
+from mcverify.util import position
+
+DATA = Returns(("a weighted sum of the data",), (False,), kind="data")  # the first checks compare that number
+ESTIMATE = Returns(STATED, (False,) * len(STATED), kind="estimate")
+
+TRIAL_KEY = np.uint64(1)  # of streams that no run uses
+_MOST_TRIES, _MOST_SECONDS = 1000, 5.0  # to find a replicate that does not fail
+
+
+class Outline(NamedTuple):
+    """What a cell's data were like in one replicate."""
+
+    form: Form | None  # None if compiled code cannot hold them
+    sizes: list[int]  # of each leaf
+    example: Any  # FAILED if no replicate succeeded
+
+
+def _run(
+    compiled: Compiled, columns: Columns, key: np.uint64, replicates: range, origin: int, stride: int
+) -> list[int]:
+    """Returns the replicates that were left to Python. `origin` is the address of the first one's outcomes."""
+    left, start, directory = [], replicates.start, columns.directory
+    directory[FRAME], directory[ORIGIN] = compiled.frame.address, origin - 8 * (start - columns.first)
+    state, addresses = None, (0, 0, 0)
+    with compiled.code.borrowed() as loop:
+        while start < replicates.stop:
+            if state is None:
+                state = buffered.new_state(key, start)
+                addresses = directory.ctypes.data, state.ctypes.data, state.ctypes.data
+                position.current().counter = state[buffered.REPLICATE :]
+            if loop(*addresses, start, replicates.stop, origin + 8 * (start - replicates.start), stride) is not None:
+                break
+            start = int(state[buffered.REPLICATE])
+            if directory[IS_FULL]:
+                columns.grow()
+                state = None  # a state cannot go back to the start of a replicate
+            else:
+                left.append(start)
+                start += 1
+    return left
+
+
+def _key_of(state: np.ndarray) -> np.uint64:
+    return np.uint64(state.view(np.uint64)[buffered.KEY])
+
+
+class DataProgram(Program):
+    """Draws samples."""
+
+    grain = 1  # a sample starts and stops at multiples of this
+
+    def __init__(self, function: Callable[..., Any], arguments: Mapping[str, Any]) -> None:
+        super().__init__(function, arguments, DATA, {})
+
+    def silent(self) -> Listener:
+        return Listener(Log(), self.function, range(0))
+
+    @functools.cached_property
+    def outline(self) -> Outline:
+        listener, deadline, example = self.silent(), time.perf_counter() + _MOST_SECONDS, FAILED
+        with listener.listening(), randomness.globals_seeded(1):
+            for attempt in range(_MOST_TRIES):
+                example = self._example(attempt, listener)
+                if example is not FAILED or time.perf_counter() > deadline:
+                    break
+        form = forms.form_of(example)
+        return Outline(form, [part.size for part in (form and forms.parts_of(form, example)) or ()], example)
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether compiled code cannot hold the data."""
+        return self.outline.form is None and self.outline.example is not FAILED
+
+    def _example(self, attempt: int, listener: Listener) -> Any:
+        return listener.call(attempt, functools.partial(self._one, Rng(TRIAL_KEY)))
+
+    def _one(self, rng: Rng, replicate: int) -> Any:
+        rng.restart(replicate)
+        return forms.copy_of(_returned(self.function(rng, **self.arguments)))  # it may use its arrays again
+
+    def empty_columns(self, replicates: range) -> Columns:
+        assert self.outline.form is not None
+        return Columns(self.outline.form, replicates, self.outline.sizes)
+
+    def draw(self, key: np.uint64, replicates: range, listener: Listener) -> Sample:
+        left: Sequence[int] = replicates
+        sample = Sample(replicates, self.empty_columns)
+        if self.compiled:
+            left = _run(self.compiled, sample.columns(), key, replicates, origin=0, stride=0)
+        if left:
+            one = functools.partial(self._one, Rng(key))
+            with listener.listening():
+                for replicate in left:
+                    if (data := listener.call(replicate, one)) is not FAILED:
+                        sample.add(replicate, data)
+        return sample
+
+    def trial(self, replicate: int) -> Sample:
+        """One that holds this replicate, for the first checks of the methods."""
+        start = replicate - replicate % self.grain
+        return self.draw(TRIAL_KEY, range(start, start + self.grain), self.silent())
+
+    def _store(self, returned: Any, column: np.ndarray) -> None:
+        column[0] = forms.checksum(_returned(returned))
+
+    def fill_compiled(self, states: Sequence[np.ndarray], first: int, count: int, out: np.ndarray) -> int:
+        assert self.compiled is not None and count == 1
+        columns = self.empty_columns(range(first, first + 1))
+        if _run(self.compiled, columns, _key_of(states[0]), range(first, first + 1), origin=0, stride=0):
+            return 0
+        out[0, 0] = forms.checksum(columns.one(first))
+        return 1
+
+
+def _returned(data: Any) -> Any:
+    if data is None:
+        raise WrongOutcomes("the function must return the data, and it returned nothing")
+    return data
+
+
+class MethodProgram(Program):
+    """Applies a method to samples. `varying` names its arguments for the data and, if it has one, for `rng`."""
+
+    grain = 1
+
+    def __init__(
+        self, function: Callable[..., Any], arguments: Mapping[str, Any], varying: Sequence[str], source: DataProgram
+    ) -> None:
+        super().__init__(function, arguments, ESTIMATE, {})
+        self.varying, self.source = varying, source
+        self._trial = functools.lru_cache(maxsize=1)(source.trial)
+
+    def _call(self, data: Any, rng: Rng) -> Any:
+        return self.function(**dict(zip(self.varying, (data, rng), strict=False)), **self.arguments)
+
+    def apply(self, sample: Sample, key: np.uint64, block: np.ndarray, listener: Listener) -> np.ndarray:
+        """Write the STATED rows of the replicates that the listener counts. Returns which of them have none."""
+        replicates = listener.counted
+        is_lost = ~sample.has_data(replicates)
+        left: Sequence[int] = replicates
+        if self.compiled:
+            columns = sample.columns()
+            with self.compiled.code.borrowed():  # so that loading the code is not timed
+                began = time.thread_time()  # machine code waits for nothing but a core
+            left = _run(self.compiled, columns, key, replicates, block.ctypes.data, block.strides[0])
+            listener.log.seconds += time.thread_time() - began
+        places = [place for replicate in left if not is_lost[place := replicate - replicates.start]]
+        if not places:
+            return is_lost
+        rng, takes_rng = Rng(key), len(self.varying) > 1
+
+        def one(replicate: int) -> list[float]:
+            if takes_rng:
+                rng.restart(replicate)
+            return stated_by(self._call(sample.one(replicate), rng))
+
+        with listener.listening():
+            found = {place: listener.call(replicates.start + place, one) for place in places}
+        stated = {place: values for place, values in found.items() if values is not FAILED}
+        is_lost[list(found.keys() - stated.keys())] = True
+        if stated:
+            block[: len(STATED), list(stated)] = np.array(list(stated.values()), float).T
+        return is_lost
+
+    def fill_one(self, generators: Sequence[Rng], replicate: int, column: np.ndarray, on_failure: OnFailure) -> None:
+        sample = self._trial(replicate)
+        if sample.has_data(range(replicate, replicate + 1))[0]:
+            attempt = Program(lambda rng: tuple(stated_by(self._call(sample.one(replicate), rng))), {}, ESTIMATE, {})
+            attempt.fill_one(generators, replicate, column, on_failure)
+        else:
+            column[:] = np.nan
+            on_failure(replicate, ValueError("there are no data"))
+
+    def fill_compiled(self, states: Sequence[np.ndarray], first: int, count: int, out: np.ndarray) -> int:
+        assert self.compiled is not None
+        columns, replicates = self._trial(first).columns(), range(first, first + count)
+        return count - len(
+            _run(self.compiled, columns, _key_of(states[0]), replicates, out.ctypes.data, out.strides[0])
+        )

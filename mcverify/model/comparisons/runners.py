@@ -1,0 +1,86 @@
+"""Decides, for the data and for each method, whether it is compiled, and makes its program for each cell."""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from mcverify.model.comparisons.forms import Form
+from mcverify.model.comparisons.programs import DATA, ESTIMATE, DataProgram, MethodProgram
+from mcverify.model.compiling.obstacles import CannotCompile
+from mcverify.model.compiling.references import Function, Place
+from mcverify.model.compiling.specialiser import AlwaysRaises
+from mcverify.model.functions.program import Compiled
+from mcverify.model.functions.runner import Case, Runner
+
+
+@dataclasses.dataclass(frozen=True)
+class MethodCase(Case):
+    source: DataProgram
+
+
+@dataclasses.dataclass(frozen=True)
+class _Driver:
+    """Makes the loop around the function that draws or, if `takes_rng` is given, around a method."""
+
+    form: Form
+    takes_rng: bool | None = None
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "__qualname__", repr(self))  # by which its machine code is stored
+
+    def __call__(self, evaluate: Any) -> Callable[..., int]:
+        from mcverify.model.compiling import sharing  # slow to import, and a warm start needs none
+
+        if self.takes_rng is None:
+            return sharing.writing(evaluate, self.form)
+        return sharing.reading(evaluate, self.form, self.takes_rng)
+
+
+def _machine_code(runner: Runner, case: Case, source: DataProgram, takes_rng: bool | None) -> Compiled | None:
+    """None if every replicate raises an exception."""
+    form, _, example = source.outline
+    if source.is_opaque:
+        code, kind = source.function.__code__, type(example).__name__
+        what = "these arrays, whose items are not plain numbers" if kind == "ndarray" else f"data that are this {kind}"
+        raise CannotCompile(
+            Place(code.co_filename, code.co_firstlineno),
+            f"compiled code cannot hold {what}",
+            "Return a NumPy array of numbers, or a tuple or NamedTuple of such arrays and of numbers.",
+        )
+    with contextlib.suppress(AlwaysRaises):
+        return form and runner.machine_code(case, _Driver(form, takes_rng))
+    return None
+
+
+class DataRunner(Runner):
+    def __init__(self, function: Function, compile: bool | None, batch: bool) -> None:
+        super().__init__(function, DATA, compile)
+
+    def plain_program(self, case: Case) -> DataProgram:
+        return DataProgram(self.function, case.arguments)
+
+    def compiled_program(self, case: Case) -> DataProgram:
+        program = DataProgram(self.in_pure_python, case.arguments)
+        program.compiled = _machine_code(self, case, program, takes_rng=None)
+        return program
+
+
+class MethodRunner(Runner):
+    must_draw = False
+
+    def __init__(
+        self, function: Function, name: str, varying: Sequence[str], compile: bool | None, batch: bool
+    ) -> None:
+        super().__init__(function, ESTIMATE, compile)
+        self.name, self.varying = name, list(varying)
+
+    def plain_program(self, case: Case) -> MethodProgram:
+        assert isinstance(case, MethodCase)
+        return MethodProgram(self.function, case.arguments, self.varying, case.source)
+
+    def compiled_program(self, case: Case) -> MethodProgram:
+        assert isinstance(case, MethodCase)
+        program = MethodProgram(self.in_pure_python, case.arguments, self.varying, case.source)
+        program.compiled = _machine_code(self, case, case.source, takes_rng=len(self.varying) > 1)
+        return program
