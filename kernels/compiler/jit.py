@@ -13,7 +13,7 @@ from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
 from mcverify.kernels.compiler.cache import KernelCache
-from mcverify.kernels.compiler.linking import HelperCompiler, call_by_name
+from mcverify.kernels.compiler.linking import HelperCompiler, KernelCompiler, PartCompiler, call_by_name
 from mcverify.kernels.compiler.wide_loops import WideLoops
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -71,7 +71,7 @@ def _holds_an_array(kind: Any) -> bool:
     return isinstance(kind, numba.types.Array) or any(map(_holds_an_array, getattr(kind, "types", ())))
 
 
-def _helper(function: Function, pipeline: type = HelperCompiler, **options: Any) -> Function:
+def _helper(function: Function, pipeline: type = PartCompiler, **options: Any) -> Function:
     # Without the runtime there is no reference counting, so slicing an array in a hot loop is free.
     options = _COMMON | {"_nrt": False, "no_cpython_wrapper": True} | options
     return cast(Function, _Helper(function, targetoptions=options, pipeline_class=pipeline))
@@ -82,7 +82,8 @@ def kernel(function: Function, **options: Any) -> Function:
 
     Compiled code calls it and takes no copy, so it adds nothing to the time that its callers take to compile.
     """
-    dispatcher = _Kernel(function, targetoptions=_COMMON | {"nogil": True, "_nrt": True} | options)
+    options = _COMMON | {"nogil": True, "_nrt": True} | options
+    dispatcher = _Kernel(function, targetoptions=options, pipeline_class=KernelCompiler)
     with contextlib.suppress(RuntimeError):  # no cache folder is writable, or the sources are being edited
         dispatcher._cache = KernelCache(function)
     return cast(Function, dispatcher)
@@ -188,4 +189,4 @@ def wide(function: Function) -> Function:
 
 def reduction(function: Function) -> Function:
     """An inline routine whose sum may be reordered, which lets it vectorise. NaN stays NaN."""
-    return _helper(function, forceinline=True, fastmath={"reassoc", "contract"})
+    return _helper(function, HelperCompiler, forceinline=True, fastmath={"reassoc", "contract"})

@@ -42,7 +42,17 @@ def call_by_name(kernel: Any, compiled: Any) -> None:
     kernel.targetctx.insert_user_function(compiled.entry_point, description, [_Reference(kernel, arguments)])
 
 
-class _HelperLibrary(JITCodeLibrary):
+class _KernelLibrary(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """Numba builds a pipeline for each function that is merely declared, too."""
+        module.data_layout = self._codegen._data_layout
+        for function in module.functions:
+            if not function.is_declaration:
+                manager, builder = self._codegen._function_pass_manager()
+                manager.run(function, builder)
+
+
+class _HelperLibrary(_KernelLibrary):
     """Optimised, but never made into machine code by itself."""
 
     codegen = types.SimpleNamespace(set_env=lambda name, environment: None)  # there is no code to give it to
@@ -56,9 +66,29 @@ class _HelperLibrary(JITCodeLibrary):
         return 0
 
 
-class HelperCompiler(Compiler):
-    """The pipeline of a function that only compiled code calls."""
+class _PartLibrary(_HelperLibrary):
+    """Only tidied. It is optimised once, within the kernel, and not again in each helper on the way there."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+
+class KernelCompiler(Compiler):
+    library_class = _KernelLibrary
 
     def compile_extra(self, function: Any) -> Any:
-        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library = self.library_class(self.state.targetctx.codegen(), function.__qualname__)
+        self.state.library.enable_object_caching()
         return super().compile_extra(function)
+
+
+class HelperCompiler(KernelCompiler):
+    """The pipeline of a function that only compiled code calls, and whose loops must not depend on its caller."""
+
+    library_class = _HelperLibrary
+
+
+class PartCompiler(KernelCompiler):
+    """The pipeline of any other function that only compiled code calls."""
+
+    library_class = _PartLibrary

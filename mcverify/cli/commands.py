@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that --help is quick."""
 
+import atexit
+import gc
 import sys
 import warnings
 from pathlib import Path
@@ -211,4 +213,7 @@ def main() -> None:
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]
     signals.insist_on_ctrl_c(INTERRUPTED)
     signals.report_crashes(STOPPED)
+    # The libraries are a million objects that live to the end. Scanning them, as they load and at exit, is wasted.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     app(prog_name="mcverify")
