@@ -1,9 +1,12 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 pytest.register_assert_rewrite("helpers")
+gc.set_threshold(100_000)  # compiling makes millions of objects, which the collector would keep rescanning
 
 
 @pytest.fixture(autouse=True)

@@ -14,6 +14,7 @@ from typing import Any
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 _PACKAGE = "mcverify.kernels"
 _ROOT = Path(__file__).parent.parent
@@ -80,13 +81,33 @@ def _remove_old_entries(folder: str, module: str) -> None:
             path.unlink(missing_ok=True)
 
 
+_listeners: list[Callable[[], None]] = []
+
+
+@contextlib.contextmanager
+def on_miss(listener: Callable[[], None]) -> Iterator[None]:
+    """Have it called, on whichever thread needs a kernel, before one is compiled or waited for."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+def has_entries(kernel: Any) -> bool:
+    """Whether it is cached for some types, or has no cache that could be filled."""
+    cache = kernel._cache
+    return not isinstance(cache, KernelCache) or any(Path(cache.cache_path).glob(f"{cache.stem}.*.nbi"))
+
+
 class KernelCache(FunctionCache):
     """One index file for each version of the sources, signature and processor, so writers never collide."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         self._module = function.__module__
-        self._digest = digest_of(self._module)  # read now, so that it describes the code that was imported
+        digest = digest_of(self._module)  # read now, so that it describes the code that was imported
+        self.stem = f"{self._module.rpartition('.')[2]}.{digest}.{function.__name__}"
         if not _is_as_at_the_start(self._module):
             raise RuntimeError(f"{self._module}, or a module that it imports, was edited while this process ran")
 
@@ -94,7 +115,7 @@ class KernelCache(FunctionCache):
         """Returns its index's path."""
         variant = repr((self._impl.filename_base, signature, codegen.magic_tuple(), numba.__version__))
         stamp = hashlib.sha256(variant.encode()).hexdigest()[:16]
-        name = ".".join([self._module.rpartition(".")[2], self._digest, self._py_func.__name__, stamp])
+        name = f"{self.stem}.{stamp}"
         self._cache_file = IndexDataCacheFile(self._cache_path, name, stamp)
         return Path(self._cache_path, f"{name}.nbi")
 
@@ -104,6 +125,8 @@ class KernelCache(FunctionCache):
         index = self._select_file(signature, codegen)
         with contextlib.ExitStack() as held:
             if not index.exists():
+                for listener in list(_listeners):
+                    listener()
                 import filelock  # slow to import, and a warm start needs none
 
                 with contextlib.suppress(OSError, NotImplementedError):  # the lock only saves time
@@ -112,7 +135,10 @@ class KernelCache(FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         self._select_file(sig, target_context.codegen())
-        return super().load_overload(sig, target_context)
+        # Numba would first import and register all that it can compile. Machine code needs only its runtime.
+        rtsys.initialize(target_context)
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(sig, target_context)
 
     def save_overload(self, sig: Any, data: Any) -> None:
         self._select_file(sig, data.codegen)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from mcverify.engine import guards, spot_check
 from mcverify.engine.backends.choice import open_pool
+from mcverify.engine.backends.compile_ahead import compiling_ahead
 from mcverify.engine.backends.devices import worker_for
 from mcverify.engine.jobs import JobMaker, assign, rows_to_keep
 from mcverify.engine.options import Options
@@ -264,6 +265,8 @@ def open_evaluators(studies: Sequence[tuple[Plan, Path | None]], options: Option
             from mcverify.engine.backends.dask import connect
 
             options.client = cleanup.enter_context(connect(options.client))
+        if options.client is None and options.device == "cpu":
+            cleanup.enter_context(compiling_ahead([plan for plan, _ in studies], options.workers))
         evaluators = []
         for plan, folder in studies:
             with naming(plan.name if len(studies) > 1 else None):

@@ -6,11 +6,14 @@ from types import TracebackType
 from typing import TYPE_CHECKING, Self
 
 from mcverify.engine.watchdog import Watchdog
+from mcverify.kernels.compiler import cache
 from mcverify.util import interruption
 from mcverify.util.formatting import printable
 
 if TYPE_CHECKING:
     import rich.progress
+
+_COMPILING = "compiling (first run only)"
 
 
 def say(message: str) -> None:
@@ -27,6 +30,7 @@ class Progress:
         self.is_shown = is_shown
         self.name = ""
         self.total = 0
+        self._has_compiled = False
         self._bar: rich.progress.Progress | None = None
         self._cleanup = contextlib.ExitStack()
 
@@ -36,6 +40,8 @@ class Progress:
         if self._bar:
             self._task = self._bar.add_task("preparing", total=None)
             self._cleanup.enter_context(self._bar)
+        if self.is_shown:
+            self._cleanup.enter_context(cache.on_miss(self._note_compiling))
         watchdog = Watchdog(say)
         watchdog.start()
         self._cleanup.callback(watchdog.stop)
@@ -61,7 +67,14 @@ class Progress:
 
     def advance(self, replicates: int) -> None:
         if self._bar:
-            self._bar.advance(self._task, replicates)
+            self._bar.update(self._task, advance=replicates, description=printable(self.name))
+
+    def _note_compiling(self) -> None:
+        if self._bar:
+            self._bar.update(self._task, description=_COMPILING)
+        elif not self._has_compiled:
+            say(_COMPILING)
+        self._has_compiled = True
 
 
 def _bar_if_on_a_terminal() -> "rich.progress.Progress | None":

@@ -1,6 +1,7 @@
 """The life of a worker process. It imports little until it is sure to end with its parent."""
 
 import contextlib
+import gc
 import mmap
 import multiprocessing
 import os
@@ -36,6 +37,14 @@ def serve(connection: Connection, lifeline: Connection, position_file: str) -> N
                 reply = _pickled(error)
             sys.stdout.flush()  # the process is killed when the run ends
             connection.send_bytes(reply)
+
+
+def do_once(lifeline: Connection, task: bytes) -> None:
+    """Call a pickled function, unless the parent ends first."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _end_with(lifeline)
+    gc.disable()  # the process is short-lived
+    pickle.loads(task)()
 
 
 def _end_with(lifeline: Connection) -> None:

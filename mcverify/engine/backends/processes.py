@@ -14,7 +14,8 @@ import pickle
 import signal
 import tempfile
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from multiprocessing.process import BaseProcess
 
 import loky.backend
 import loky.backend.resource_tracker
@@ -34,6 +35,14 @@ class WorkerDied(RunError):
     """A worker's process ended in the middle of a chunk."""
 
 
+def started(function: Callable[..., None], *arguments: object) -> BaseProcess:
+    """Unlike multiprocessing's, loky's processes do not run the user's script again."""
+    context = loky.backend.get_context("loky")
+    process: BaseProcess = context.Process(target=function, args=arguments, daemon=True, env=_ONE_THREAD)
+    process.start()
+    return process
+
+
 class _Process:
     def __init__(self) -> None:
         with tempfile.NamedTemporaryFile(prefix="mcverify-", delete=False) as file:
@@ -44,16 +53,12 @@ class _Process:
         self.delivered: set[str] = set()
         self.connection, their_connection = multiprocessing.Pipe()
         their_lifeline, self.lifeline = multiprocessing.Pipe(duplex=False)
-        # Unlike multiprocessing's, loky's processes do not run the user's script again.
-        self.process = loky.backend.get_context("loky").Process(
-            target=child.serve, args=(their_connection, their_lifeline, file.name), daemon=True, env=_ONE_THREAD
-        )
         with their_connection, their_lifeline:
-            self.process.start()
+            self.process = started(child.serve, their_connection, their_lifeline, file.name)
 
 
 @contextlib.contextmanager
-def _ctrl_c_held_back() -> Iterator[None]:
+def ctrl_c_held_back() -> Iterator[None]:
     """A process that starts meanwhile inherits this, so Ctrl-C cannot reach it before it ignores the signal."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
@@ -78,7 +83,7 @@ class ProcessPool(Pool):
 
     def _start(self, chunk: Chunk) -> None:
         if not self._processes:
-            with _ctrl_c_held_back():
+            with ctrl_c_held_back():
                 self._processes.extend(_Process() for _ in range(self.workers))
         self._waiting.append(chunk)
         if idle := next((process for process in self._processes if process.chunk is None), None):

@@ -1,0 +1,118 @@
+"""On a first run, other cores compile the kernels that this process will need later.
+
+Numba compiles on one thread. So helper processes rehearse a few replicates, which leaves the kernels in the disk cache.
+Nothing waits for a helper, except where both want the same kernel, and nothing depends on one.
+"""
+
+import contextlib
+import functools
+import multiprocessing
+import threading
+from collections.abc import Iterator, Sequence
+from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
+
+import numpy as np
+
+from mcverify.engine.backends import child
+from mcverify.engine.jobs import JobMaker
+from mcverify.engine.worker import Job, Worker
+from mcverify.evidence.probes import Series
+from mcverify.kernels.compiler import cache
+from mcverify.kernels.reduce import counting
+from mcverify.model.experiment import Cell, Simulation
+from mcverify.model.layout import Layout
+from mcverify.study.plan import Plan
+from mcverify.util import spans
+
+Rehearsal = tuple[type[Simulation], Job]
+_REPLICATES = 2
+
+
+class _Zeros(Simulation):
+    def fill(self, first: int, count: int, out: np.ndarray) -> None:
+        out[:, :count] = 0.0
+
+
+def _tallying() -> Rehearsal:
+    job = Job(
+        name="tallies",
+        cell=Cell(None, np.uint64(0), 0, (True,)),
+        layout=Layout(["value"], {}),
+        start=0,
+        stop=_REPLICATES,
+        probes=(Series("value"),),
+        keep=(),
+        outcomes=("value",),
+        methods=(None,),
+    )
+    return _Zeros, job
+
+
+def rehearsals_for(plans: Sequence[Plan]) -> list[Rehearsal]:
+    """The tallies, and then the built-in experiments from the last back, while this process starts from the first."""
+    found: dict[type[Simulation], Job] = {}
+    for plan in sorted(plans[1:], key=lambda plan: -plan.memory):  # so that each has its smallest study
+        simulation = plan.experiment.simulation
+        if simulation.__module__.startswith("mcverify.experiments.") and plan.settings:
+            maker, setting = JobMaker(plan.experiment, simulation, plan.study.seed), next(iter(plan.settings.values()))
+            outcomes = tuple(name for name, outcome in plan.experiment.outcomes.items() if not outcome.costly)
+            found[simulation] = maker.job(plan.name, setting, outcomes, (None,), spans.span(0, _REPLICATES))
+    later = list(dict.fromkeys(plan.experiment.simulation for plan in plans))[:0:-1]
+    rehearsals = [(simulation, found[simulation]) for simulation in later if simulation in found]
+    return rehearsals if cache.has_entries(counting.tally_block) else [_tallying(), *rehearsals]
+
+
+def rehearse(rehearsals: list[Rehearsal]) -> None:
+    for simulation, job in rehearsals:
+        with contextlib.suppress(Exception):  # the run itself will meet the error, and report it
+            Worker(simulation, slots=1).run([job], budget=0.0)
+
+
+class _Helpers:
+    def __init__(self, plans: Sequence[Plan], most: int) -> None:
+        self.plans, self.most = plans, most
+        self._processes: list[tuple[BaseProcess, Connection]] = []
+        self._is_too_late = False
+        self._lock = threading.Lock()
+
+    def start(self) -> None:
+        with self._lock:
+            if self._is_too_late:
+                return
+            self._is_too_late = True
+            rehearsals = rehearsals_for(self.plans)
+            count = min(self.most, len(rehearsals))
+            with contextlib.suppress(OSError):  # no more processes are allowed
+                for helper in range(count):
+                    self._processes.append(_started(rehearsals[helper::count]))
+
+    def stop(self) -> None:
+        with self._lock:
+            self._is_too_late = True
+        for process, lifeline in self._processes:
+            process.terminate()
+            lifeline.close()
+            process.join(1)
+
+
+def _started(rehearsals: list[Rehearsal]) -> tuple[BaseProcess, Connection]:
+    import cloudpickle
+
+    from mcverify.engine.backends import processes  # a warm start needs neither
+
+    their_lifeline, lifeline = multiprocessing.Pipe(duplex=False)
+    with their_lifeline, processes.ctrl_c_held_back():
+        task = cloudpickle.dumps(functools.partial(rehearse, rehearsals))
+        return processes.started(child.do_once, their_lifeline, task), lifeline
+
+
+@contextlib.contextmanager
+def compiling_ahead(plans: Sequence[Plan], cores: int) -> Iterator[None]:
+    """The helpers start only if a kernel turns out not to be cached."""
+    helpers = _Helpers(plans, most=0 if multiprocessing.current_process().daemon else cores - 1)
+    try:
+        with cache.on_miss(helpers.start):
+            yield
+    finally:
+        helpers.stop()
