@@ -293,6 +293,15 @@ def either(condition: Operand, if_true: Callable[[], Operand], if_false: Callabl
     return result.value
 
 
+def _loop_hints(module: ir.Module) -> ir.MDValue:
+    """Most loops here are short, and unrolling them would double the time to compile."""
+    hints = [["llvm.loop.interleave.count", cgutils.int32_t(1)], ["llvm.loop.unroll.disable"]]
+    nodes = [module.add_metadata(hint) for hint in hints]
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, *nodes)  # LLVM wants a loop's node to refer to itself
+    return loop
+
+
 def as_long_as(condition: Callable[[], Operand]) -> Iterator[None]:
     """A while loop. Python runs its body once, to write it."""
     builder = site().builder
@@ -303,7 +312,7 @@ def as_long_as(condition: Callable[[], Operand]) -> Iterator[None]:
     builder.position_at_end(body)
     with _scope():
         yield
-    builder.branch(test)
+    builder.branch(test).set_metadata("llvm.loop", _loop_hints(builder.module))
     builder.position_at_end(end)
 
 

@@ -202,7 +202,7 @@ def delete(arr: Operand, obj: Operand, axis: Operand = None) -> Array:
     return _picked(lanes, sources.size, lambda index: sources[index])
 
 
-@supplies("numpy.insert")
+@replaces("numpy.insert")
 def insert(arr: Operand, obj: Operand, values: Operand, axis: Operand = None) -> Array:
     """At one place: numbers into a flat array, or one row or column into a matrix."""
     array, place, values = flattened(arr) if axis is None else as_array(arr), as_array(obj), as_array(values)
