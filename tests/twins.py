@@ -12,10 +12,18 @@ import numpy as np
 import scipy.linalg
 import scipy.signal
 from scipy import special, stats
+from scipy.spatial import distance
 
 from mcverify.kernels.library import catalogue
 
-MODULES = {"np": np, "special": special, "stats": stats, "linalg": scipy.linalg, "signal": scipy.signal}
+MODULES = {
+    "np": np,
+    "special": special,
+    "stats": stats,
+    "linalg": scipy.linalg,
+    "signal": scipy.signal,
+    "distance": distance,
+}
 LENGTHS = [0, 1, 2, 3, 5, 8, 9, 17, 33, 70]
 
 

@@ -10,7 +10,16 @@ from mcverify.kernels.library import functions, linear, statistics
 from mcverify.kernels.library.emitting.stubs import STUBS, Stub
 from mcverify.kernels.library.functions import ordering, python_builtins, quantiles, reductions, ufuncs  # noqa: F401 - each adds its stubs to the table
 
-_MODULES = ("builtins", "operator", "numpy", "scipy.linalg", "scipy.signal", "scipy.special", "scipy.stats")
+_MODULES = (
+    "scipy.spatial.distance",
+    "builtins",
+    "operator",
+    "numpy",
+    "scipy.linalg",
+    "scipy.signal",
+    "scipy.special",
+    "scipy.stats",
+)
 _OPERATORS = {"@": "operator.matmul"}
 
 for _package in (functions, linear, statistics):

@@ -1,5 +1,6 @@
 """Arrays among the values: views, allocation, broadcasting, and conversion from lists and tuples."""
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +9,7 @@ from typing import Any
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.np import arrayobj, numpy_support
+from numba.np import numpy_support
 
 from mcverify.kernels.library.emitting.values import (
     NotCovered,
@@ -34,6 +35,7 @@ from mcverify.kernels.library.emitting.values import (
 )
 
 Shape = Sequence[Operand]
+_ALIGNMENT = 32  # bytes, as for the arrays that Numba makes
 
 
 class Array(Value):
@@ -47,7 +49,9 @@ class Array(Value):
         return site().context.data_model_manager[self.type].get(site().builder, self.llvm, name)
 
     def _wholes(self, name: str) -> tuple[Value, ...]:
-        return tuple(Value(types.intp, item) for item in cgutils.unpack_tuple(site().builder, self._field(name)))
+        place = site().context.data_model_manager[self.type].get_field_position(name)
+        extract = site().builder.extract_value
+        return tuple(Value(types.intp, extract(self.llvm, [place, axis])) for axis in range(self.ndim))
 
     @property
     def dtype(self) -> NumbaType:
@@ -127,7 +131,7 @@ Value.classes[types.Array] = Array
 
 
 def product(lengths: Shape) -> Operand:
-    return math.prod(lengths, start=as_value(1))
+    return functools.reduce(operator.mul, [cast(length, types.intp) for length in lengths] or [as_value(1)])
 
 
 def _item_size(dtype: NumbaType) -> int:
@@ -139,10 +143,21 @@ def _contiguous_steps(shape: Shape) -> tuple[Operand, ...]:
 
 
 def _assembled(kind: NumbaType, data: Pointer, shape: Shape, steps: Shape | None, owner: Any) -> Array:
-    array, item_size = site().context.make_array(kind)(site().context, site().builder), _item_size(kind.dtype)
+    builder, model, item_size = site().builder, site().context.data_model_manager[kind], _item_size(kind.dtype)
     strides = [step * item_size for step in (_contiguous_steps(shape) if steps is None else steps)]
-    arrayobj.populate_array(array, data.llvm, _lengths(shape), _lengths(strides), item_size, owner)
-    return Array(kind, array._getvalue())
+    fields = {
+        "meminfo": owner,
+        "nitems": product(shape).llvm,
+        "itemsize": cgutils.intp_t(item_size),
+        "data": data.llvm,
+        "shape": cgutils.pack_array(builder, _lengths(shape), cgutils.intp_t),
+        "strides": cgutils.pack_array(builder, _lengths(strides), cgutils.intp_t),
+    }
+    array = model.get_value_type()(None)
+    for name, field in fields.items():
+        if field is not None:
+            array = model.set(builder, array, field, name)
+    return Array(kind, array)
 
 
 def _lengths(shape: Shape) -> list[Any]:
@@ -154,8 +169,15 @@ def empty(shape: Shape, dtype: NumbaType = types.float64) -> Array:
     kind = types.Array(dtype, len(shape), "C")
     if not shape:
         return _assembled(kind, stack_slots(dtype), (), None, None)
-    array = arrayobj._empty_nd_impl(site().context, site().builder, kind, _lengths(shape))
-    result: Array = owned(Array(kind, array._getvalue()))
+    builder, runtime = site().builder, site().context.nrt
+    size, overflows = cgutils.intp_t(_item_size(dtype)), cgutils.false_bit
+    for length in _lengths(shape):
+        pair = builder.smul_with_overflow(size, length)
+        size, overflows = builder.extract_value(pair, 0), builder.or_(overflows, builder.extract_value(pair, 1))
+    require(Value(types.boolean, builder.not_(overflows)), "array is too big")
+    owner = runtime.meminfo_alloc_aligned(builder, size, _ALIGNMENT)
+    data = builder.bitcast(runtime.meminfo_data(builder, owner), site().context.get_data_type(dtype).as_pointer())
+    result: Array = owned(_assembled(kind, Pointer(types.CPointer(dtype), data), shape, None, owner))
     return result
 
 

@@ -28,7 +28,6 @@ Function = TypeVar("Function", bound=Version)
 
 STUBS: dict[str, "Stub"] = {}  # by the original's dotted name; ".sum" is the method of arrays
 _RECEIVERS = (types.Array, types.Number, types.Boolean, types.NamedTuple)  # the last holds a frozen law
-_WRITERS = (".sort", ".fill", "numpy.fill_diagonal")  # these change their first argument
 
 
 def _stub_named(name: str) -> "Stub":
@@ -42,7 +41,6 @@ class Stub:
     def __init__(self, name: str, version: Version, gives_way: bool = False) -> None:
         self.name, self.version, self.gives_way = name, version, gives_way
         self.__name__ = name.rpartition(".")[2]
-        self.is_pure = name not in _WRITERS
         STUBS[name] = self
 
     @functools.cached_property

@@ -18,17 +18,7 @@ from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
 from mcverify.kernels.compiler.jit import kernel
-from mcverify.kernels.library.emitting.values import (
-    Operand,
-    Pointer,
-    Value,
-    as_value,
-    cast,
-    emit,
-    leaving_if,
-    site,
-    stack_slots,
-)
+from mcverify.kernels.library.emitting.values import Operand, Pointer, Value, as_value, cast, emit, site, stack_slots
 
 PREFIX = "mcverify.library."
 _SPECIAL, _LAPACK = "scipy.special.cython_special", "scipy.linalg.cython_lapack"
@@ -101,7 +91,7 @@ class Native:
         prototype = convention.get_function_type(self._returned, [arguments.type])
         callee = _declared(self._function.__module__, self._function.__name__, prototype)
         status, result = convention.call_function(builder, callee, self._returned, [arguments.type], [arguments.llvm])
-        with leaving_if(status.is_error):
+        with builder.if_then(status.is_error, likely=False):
             convention.return_status_propagate(builder, status)
         return Value(self._returned, result)
 

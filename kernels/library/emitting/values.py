@@ -8,7 +8,7 @@ and `when`, `each` and `select` write the branches and loops that do run.
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,24 +19,11 @@ from numba.core.registry import cpu_target
 
 Operand = Any  # a Value, a constant that is known while compiling, or a tuple of operands
 NumbaType = Any
+_ON_WHOLES = {operator.add: "add", operator.sub: "sub", operator.mul: "mul"}
 
 
 class NotCovered(Exception):
     """Our version does not take these types or options. Numba's own may."""
-
-
-def refuse(**options: Operand) -> None:
-    """For options that hold a place among the positional arguments, and that we do not have."""
-    for name, option in options.items():
-        if option is not None and option is not False:
-            raise NotCovered(f"it does not take `{name}`")
-
-
-def chosen(option: Operand, name: str, choices: Collection[str]) -> str:
-    """An option that must be one of these strings, written in the call."""
-    if not isinstance(option, str) or option not in choices:
-        raise NotCovered(f"`{name}` must be written as one of {', '.join(map(repr, choices))}")
-    return option
 
 
 @dataclass
@@ -86,6 +73,10 @@ class Value:
             if isinstance(operand, Value) and operand.ndim:
                 return operand.operate(operation, *operands)
         values = [as_value(operand) for operand in operands]
+        if operation in _ON_WHOLES and values[0].dtype == types.intp == values[1].dtype:  # the most common by far
+            return Value(
+                types.intp, getattr(site().builder, _ON_WHOLES[operation])(*(v.llvm for v in values), flags=["nsw"])
+            )
         return _invoke(*_resolved(operation, tuple(value.dtype for value in values)), values, {})
 
     def __bool__(self) -> bool:
@@ -326,18 +317,14 @@ def each(*bounds: Operand) -> Iterator[Operand]:
         index.value = current + step
 
 
-@contextlib.contextmanager
-def leaving_if(condition: Any) -> Iterator[None]:
-    """A rare branch that returns from the function, and so first releases all that is held."""
-    with site().builder.if_then(condition, likely=False):
-        _release([value for scope in site().scopes for value in scope])
-        yield
-
-
 def require(condition: Operand, message: str, error: type[Exception] = ValueError) -> None:
-    """Raise, when the code runs, unless the condition holds."""
-    with leaving_if(site().builder.not_(cast(condition, types.boolean).llvm)):
-        site().context.call_conv.return_user_exc(site().builder, error, (message,))
+    """Raise, when the code runs, unless the condition holds.
+
+    As in Numba's own code, nothing is released. A user's function has an allocator that then frees everything.
+    """
+    builder = site().builder
+    with builder.if_then(builder.not_(cast(condition, types.boolean).llvm), likely=False):
+        site().context.call_conv.return_user_exc(builder, error, (message,))
 
 
 def instruction(name: str, *operands: Operand) -> Operand:

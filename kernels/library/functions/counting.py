@@ -4,6 +4,7 @@ import math
 
 from numba import types
 
+from mcverify.kernels.library.emitting.arguments import of_dimensions, whole
 from mcverify.kernels.library.emitting.arrays import (
     Array,
     as_array,
@@ -31,7 +32,6 @@ from mcverify.kernels.library.functions.creating import linspace
 from mcverify.kernels.library.functions.joining import concatenate, diff, flatnonzero, take
 from mcverify.kernels.library.functions.ordering import insertion_point, isin, unique
 from mcverify.kernels.library.functions.reductions import all_true, amax, amin, any_true, is_real, total
-from mcverify.kernels.library.functions.views import of_dimensions, whole
 
 
 @replaces("numpy.bincount")

@@ -4,6 +4,7 @@ import functools
 
 from numba import types
 
+from mcverify.kernels.library.emitting.arguments import as_shape, chosen, of_dimensions, whole, writable
 from mcverify.kernels.library.emitting.arrays import (
     Array,
     as_array,
@@ -17,12 +18,10 @@ from mcverify.kernels.library.emitting.arrays import (
 )
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
 from mcverify.kernels.library.emitting.values import (
-    NotCovered,
     Operand,
     Variable,
     cast,
     ceil,
-    chosen,
     common_type,
     each,
     larger,
@@ -33,7 +32,7 @@ from mcverify.kernels.library.emitting.values import (
     when,
 )
 from mcverify.kernels.library.functions.joining import nonzero
-from mcverify.kernels.library.functions.views import as_shape, diagonal, of_dimensions, whole
+from mcverify.kernels.library.functions.views import diagonal
 
 
 def _number(operand: Operand) -> Operand:
@@ -67,15 +66,9 @@ def full_like(a: Operand, fill_value: Operand, dtype: Operand = None) -> Array:
     return filled(array.shape, fill_value, array.dtype if dtype is None else dtype)
 
 
-def _writable(a: Operand) -> Array:
-    if not (isinstance(a, Array) and a.type.mutable):
-        raise NotCovered("it takes an array that may be written")
-    return a
-
-
 @replaces(".fill")
 def fill(a: Operand, value: Operand, /) -> None:
-    _writable(a)[()] = _number(value)
+    writable(a)[()] = _number(value)
 
 
 @replaces("numpy.array", "numpy.copy", ".copy")
@@ -144,7 +137,7 @@ def diag(v: Operand, k: Operand = 0) -> Array:
 
 @replaces("numpy.fill_diagonal")
 def fill_diagonal(a: Operand, val: Operand) -> None:
-    target, values = diagonal(_writable(a)), flattened(copied(val))
+    target, values = diagonal(writable(a)), flattened(copied(val))
     for index in each(select(values.size > 0, target.size, 0)):
         target[index] = values[index % values.size]
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 
 from numba import types
 
+from mcverify.kernels.library.emitting.arguments import as_shape, chosen, of_dimensions, wholes
 from mcverify.kernels.library.emitting.arrays import (
     Array,
     as_array,
@@ -18,6 +19,7 @@ from mcverify.kernels.library.emitting.arrays import (
     empty,
     flattened,
     full,
+    product,
 )
 from mcverify.kernels.library.emitting.lanes import Lanes, constant_axis
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
@@ -33,7 +35,8 @@ from mcverify.kernels.library.emitting.values import (
     require,
     select,
 )
-from mcverify.kernels.library.functions.views import as_shape, at_least, expand_dims, wholes
+from mcverify.kernels.library.functions.reductions import all_true
+from mcverify.kernels.library.functions.views import at_least, expand_dims
 
 
 def _joined(arrays: Operand, axis: Operand, shaped: Callable[[Operand], Array]) -> Array:
@@ -74,6 +77,18 @@ def concatenate(arrays: Operand, /, axis: Operand = 0) -> Array:
 @replaces("numpy.append")
 def append(arr: Operand, values: Operand, axis: Operand = None) -> Array:
     return concatenate((arr, values), axis)
+
+
+@supplies("numpy.pad")
+def pad(array: Operand, pad_width: Operand, mode: Operand = "constant", *, constant_values: Operand = 0) -> Array:
+    vector, widths = of_dimensions(array, 1), flattened(wholes(pad_width))
+    chosen(mode, "mode", ("constant",))
+    require((widths.size == 1) | (widths.size == 2), "a vector takes one width, or two")
+    before, after = as_shape((widths[0], widths[widths.size - 1]))
+    require(larger(before, after) < 2**60, "the widths are too large")
+    out = full([before + vector.size + after], of_dimensions(constant_values, 0), vector.dtype)
+    out.along(0, before, vector.size)[()] = vector
+    return out
 
 
 @replaces("numpy.stack")
@@ -165,13 +180,14 @@ def nonzero(a: Operand) -> tuple[Array, ...]:
     if not array.ndim:
         raise NotCovered("it takes an array")
     places = flatnonzero(array)
-    if array.ndim == 1:
-        return (places,)
-    steps = contiguous(array).steps
-    return tuple(
-        elementwise(lambda place, step, length: place // step % length, places, *pair)
-        for pair in zip(steps, array.shape, strict=True)
-    )
+    return (places,) if array.ndim == 1 else unravel_index(places, array.shape)
+
+
+@supplies("numpy.unravel_index")
+def unravel_index(indices: Operand, shape: Operand) -> tuple[Operand, ...]:
+    places, lengths = wholes(indices), as_shape(shape)
+    require(all_true((places >= 0) & (places < product(lengths))), "an index is out of bounds for the shape")
+    return tuple(places // product(lengths[axis + 1 :]) % length for axis, length in enumerate(lengths))
 
 
 @replaces("numpy.where")

@@ -4,6 +4,7 @@ import math
 
 from numba import types
 
+from mcverify.kernels.library.emitting.arguments import chosen, writable
 from mcverify.kernels.library.emitting.arrays import (
     Array,
     as_array,
@@ -24,7 +25,6 @@ from mcverify.kernels.library.emitting.values import (
     Operand,
     Variable,
     as_long_as,
-    chosen,
     each,
     larger,
     require,
@@ -68,9 +68,9 @@ def sort(a: Operand, axis: Operand = -1, kind: Operand = None, *, stable: Operan
 
 @replaces(".sort")
 def sort_in_place(a: Operand, axis: Operand = -1, kind: Operand = None, *, stable: Operand = None) -> None:
-    if not (isinstance(a, Array) and a.type.mutable) or axis is None:
-        raise NotCovered("it sorts an array that may be written, along one axis")
-    a[()] = sort(a, axis)
+    if axis is None:
+        raise NotCovered("it sorts along one axis")
+    writable(a)[()] = sort(a, axis)
 
 
 @replaces("numpy.argsort", ".argsort")

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from numba import types
 
+from mcverify.kernels.library.emitting.arguments import chosen
 from mcverify.kernels.library.emitting.arrays import Array, as_reals, empty, flattened, unwrapped, workspace
 from mcverify.kernels.library.emitting.lanes import Lanes
 from mcverify.kernels.library.emitting.stubs import replaces
@@ -13,7 +14,6 @@ from mcverify.kernels.library.emitting.values import (
     Operand,
     cast,
     ceil,
-    chosen,
     each,
     floor,
     instruction,

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from numba import types
 
+from mcverify.kernels.library.emitting.arguments import refuse
 from mcverify.kernels.library.emitting.arrays import (
     Array,
     as_array,
@@ -28,7 +29,6 @@ from mcverify.kernels.library.emitting.values import (
     cast,
     each,
     larger,
-    refuse,
     require,
     select,
     smaller,

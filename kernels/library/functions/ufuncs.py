@@ -7,7 +7,18 @@ import sys
 import numpy as np
 from numba import types
 
-from mcverify.kernels.library.emitting.arrays import as_array, contiguous, copied, dtype_named, elementwise, flattened
+from mcverify.kernels.library.emitting.arguments import of_dimensions, wholes, writable
+from mcverify.kernels.library.emitting.arrays import (
+    as_array,
+    broadcast_to,
+    checked_index,
+    contiguous,
+    copied,
+    dtype_named,
+    elementwise,
+    empty,
+    flattened,
+)
 from mcverify.kernels.library.emitting.lanes import Lanes
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
 from mcverify.kernels.library.emitting.values import (
@@ -15,11 +26,23 @@ from mcverify.kernels.library.emitting.values import (
     NumbaType,
     Operand,
     call,
+    each,
     instruction,
+    larger,
+    require,
     result_type,
     select,
+    smaller,
 )
-from mcverify.kernels.library.functions.reductions import accumulate, fold, maximum, minimum, total, total_type
+from mcverify.kernels.library.functions.reductions import (
+    accumulate,
+    all_true,
+    fold,
+    maximum,
+    minimum,
+    total,
+    total_type,
+)
 
 _COMBINING = (
     "add", "subtract", "multiply", "divide", "maximum", "minimum", "fmax", "fmin", "logaddexp", "hypot",
@@ -60,6 +83,33 @@ def _outer(ufunc: np.ufunc, first: Operand, second: Operand, /) -> Operand:
     return elementwise(functools.partial(_of_numbers, ufunc), first, second)
 
 
+def _at(ufunc: np.ufunc, a: Operand, indices: Operand, b: Operand, /) -> None:
+    parts = [copied(part) for part in (indices if isinstance(indices, tuple) else (indices,))]
+    target, values = writable(a), copied(b)
+    if len(parts) != target.ndim or values.ndim > 1 or any(part.ndim != 1 for part in parts):
+        raise NotCovered("it takes a vector of indices for each axis")
+    count, values = parts[0].size, contiguous(values)
+    for other in (*parts[1:], values):
+        require((other.size == count) | (other.size == 1), "the indices and the values differ in length")
+    *parts, values = (broadcast_to(part, [count]) for part in (*parts, values))
+    for index in each(count):
+        place = tuple(checked_index(part[index], length) for part, length in zip(parts, target.shape, strict=True))
+        target[place] = _of_numbers(ufunc, target[place], values[index])
+
+
+@supplies("numpy.add.reduceat")
+def sums_from(array: Operand, indices: Operand) -> Operand:
+    values, starts = of_dimensions(array, 1), wholes(of_dimensions(indices, 1))
+    require(all_true((starts >= 0) & (starts < values.size)), "an index is out of bounds", IndexError)
+    out = empty(starts.shape, total_type(values))
+    for index in each(starts.size):
+        stop = select(index + 1 < starts.size, starts[smaller(index + 1, starts.size - 1)], values.size)
+        out[index] = total(values.along(0, starts[index], larger(stop - starts[index], 1)))
+    return out
+
+
+for _name in ("add", "subtract", "maximum", "minimum"):
+    supplies(f"numpy.{_name}.at")(functools.partial(_at, getattr(np, _name)))
 for _name in _COMBINING:
     supplies(f"numpy.{_name}.reduce")(functools.partial(_reduce, getattr(np, _name)))
     supplies(f"numpy.{_name}.accumulate")(functools.partial(_accumulate, getattr(np, _name)))

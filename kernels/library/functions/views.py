@@ -1,44 +1,14 @@
 """Other shapes for the same items, which are views wherever NumPy's are."""
 
 import functools
+import math
 
-from numba import types
-
-from mcverify.kernels.library.emitting.arrays import Array, as_array, contiguous, converted, copied, flattened, product
+from mcverify.kernels.library.emitting.arguments import as_shape, of_dimensions, whole, wholes
+from mcverify.kernels.library.emitting.arrays import Array, as_array, contiguous, copied, flattened, product
 from mcverify.kernels.library.emitting.lanes import constant_axis
-from mcverify.kernels.library.emitting.stubs import replaces
+from mcverify.kernels.library.emitting.stubs import replaces, supplies
 from mcverify.kernels.library.emitting.values import NotCovered, Operand, larger, require, select, smaller
 from mcverify.kernels.library.functions.reductions import total
-
-
-def wholes(operand: Operand) -> Operand:
-    array = as_array(operand)
-    if not isinstance(array.dtype, types.Integer):
-        raise NotCovered("a length or a count must be a whole number")
-    return converted(array, types.intp)
-
-
-def whole(operand: Operand) -> Operand:
-    number = wholes(operand)
-    if number.ndim:
-        raise NotCovered("a shape must be a whole number, or a tuple of them")
-    return number
-
-
-def as_shape(shape: Operand, least: int = 0) -> list[Operand]:
-    lengths = [whole(length) for length in (shape if isinstance(shape, tuple) else (shape,))]
-    if not lengths:
-        raise NotCovered("an array must have at least one dimension")
-    for length in lengths:
-        require(length >= least, "negative dimensions are not allowed")
-    return lengths
-
-
-def of_dimensions(operand: Operand, *allowed: int) -> Array:
-    array: Array = as_array(operand)
-    if array.ndim not in allowed:
-        raise NotCovered(f"it takes an array of {' or '.join(map(str, allowed))} dimensions, not {array.ndim}")
-    return array
 
 
 @replaces("numpy.expand_dims")
@@ -77,7 +47,7 @@ def reshape(a: Operand, /, *shape: Operand) -> Array:
     missing = sum((length < 0) * 1 for length in lengths)
     lengths = [select(length < 0, array.size // larger(known, 1), length) for length in lengths]
     fits = (product(lengths) == array.size) & (missing <= select(known > 0, 1, 0))
-    fits &= product([1.0 * length for length in lengths]) < 2.0**62
+    fits &= math.prod(1.0 * length for length in lengths) < 2.0**62
     require(fits, "cannot reshape the array into this shape")
     if array.is_contiguous:
         return array.view(lengths)
@@ -95,6 +65,36 @@ def ravel(a: Operand) -> Array:
 @replaces(".flatten")
 def flatten(a: Operand) -> Array:
     return flattened(copied(a))
+
+
+@replaces(".item")
+def only_item(a: Operand) -> Operand:
+    values = flattened(a)
+    require(values.size == 1, "can only convert an array of size 1 to a Python scalar")
+    return values[0]
+
+
+@replaces("numpy.swapaxes", ".swapaxes")
+def swapaxes(a: Operand, axis1: Operand, axis2: Operand) -> Array:
+    array: Array = as_array(a)
+    first, second = constant_axis(axis1, array.ndim), constant_axis(axis2, array.ndim)
+    return array.transposed([{first: second, second: first}.get(axis, axis) for axis in range(array.ndim)])
+
+
+@replaces("numpy.transpose", ".transpose")
+def transpose(a: Operand, /, *axes: Operand) -> Array:
+    array: Array = as_array(a)
+    order = [constant_axis(axis, array.ndim) for axis in (axes[0] if axes and isinstance(axes[0], tuple) else axes)]
+    if sorted(order) != list(range(array.ndim)):
+        raise NotCovered("it takes each axis once")
+    return array.transposed(order)
+
+
+@supplies("numpy.ix_")
+def open_mesh(*sequences: Operand) -> tuple[Array, ...]:
+    vectors = [contiguous(wholes(of_dimensions(sequence, 1))) for sequence in sequences]
+    axes = range(len(vectors))
+    return tuple(vectors[place].view([vectors[axis].size if axis == place else 1 for axis in axes]) for place in axes)
 
 
 @replaces("numpy.flip")

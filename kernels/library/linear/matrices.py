@@ -1,11 +1,15 @@
 """Matrices as arguments, and their copies in the layouts that our loops and LAPACK work in."""
 
+import functools
+from collections.abc import Callable
+
 from numpy.linalg import LinAlgError
 
-from mcverify.kernels.library.emitting.arrays import Array, as_reals, empty
+from mcverify.kernels.library.emitting.arguments import of_dimensions
+from mcverify.kernels.library.emitting.arrays import Array, Shape, as_array, as_reals, each_index, empty
 from mcverify.kernels.library.emitting.values import Operand, require
 from mcverify.kernels.library.functions.reductions import total
-from mcverify.kernels.library.functions.views import expand_dims, of_dimensions
+from mcverify.kernels.library.functions.views import expand_dims
 from mcverify.kernels.library.native import factors
 from mcverify.kernels.library.native.vectors import WIDTH, whole_vectors
 
@@ -55,3 +59,22 @@ def padded_rows(*blocks: Array, spare_rows: int = 0) -> list[Array]:
         factors.copy_padded(block.data, *block.steps, *block.shape, copies[-1].data, stride)
         offset = offset + whole_vectors(block.shape[1])
     return copies
+
+
+def over_stacks(shape_of: Callable[..., Shape]) -> Callable[[Callable[..., Operand]], Callable[..., Operand]]:
+    """Let a function of one matrix take a stack of them. `shape_of(rows, columns)` is the shape of one result."""
+
+    def decorate(function: Callable[..., Operand]) -> Callable[..., Operand]:
+        @functools.wraps(function)
+        def version(a: Operand, *positional: Operand, **keywords: Operand) -> Operand:
+            stack = as_array(a)
+            if stack.ndim <= 2:
+                return function(stack, *positional, **keywords)
+            out = empty([*stack.shape[:-2], *shape_of(*stack.shape[-2:])])
+            for index in each_index(stack.shape[:-2]):
+                out[index] = function(stack[index], *positional, **keywords)
+            return out
+
+        return version
+
+    return decorate

@@ -2,13 +2,13 @@
 
 from numba import types
 
+from mcverify.kernels.library.emitting.arguments import chosen, of_dimensions
 from mcverify.kernels.library.emitting.arrays import Array, as_array, as_reals, contiguous, elementwise, full
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
 from mcverify.kernels.library.emitting.values import (
     Operand,
     Variable,
     cast,
-    chosen,
     common_type,
     each,
     larger,
@@ -19,7 +19,7 @@ from mcverify.kernels.library.emitting.values import (
 )
 from mcverify.kernels.library.functions.joining import concatenate, diff
 from mcverify.kernels.library.functions.reductions import total
-from mcverify.kernels.library.functions.views import flip, of_dimensions
+from mcverify.kernels.library.functions.views import flip
 from mcverify.kernels.library.linear.products import matmul
 
 

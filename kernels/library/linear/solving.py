@@ -7,7 +7,18 @@ from typing import NamedTuple
 from numba import types
 from numpy.linalg import LinAlgError
 
-from mcverify.kernels.library.emitting.arrays import Array, as_reals, elementwise, empty, full
+from mcverify.kernels.library.emitting.arguments import of_dimensions, whole
+from mcverify.kernels.library.emitting.arrays import (
+    Array,
+    as_array,
+    as_reals,
+    broadcast_shape,
+    broadcast_to,
+    each_index,
+    elementwise,
+    empty,
+    full,
+)
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
 from mcverify.kernels.library.emitting.symbols import lapack
 from mcverify.kernels.library.emitting.usage import Items
@@ -28,7 +39,7 @@ from mcverify.kernels.library.emitting.values import (
 )
 from mcverify.kernels.library.functions.creating import eye, tril, triu, vander
 from mcverify.kernels.library.functions.reductions import all_true, total
-from mcverify.kernels.library.functions.views import diagonal, of_dimensions, whole
+from mcverify.kernels.library.functions.views import diagonal
 from mcverify.kernels.library.linear.matrices import (
     LARGEST_OF_OURS,
     as_columns,
@@ -36,6 +47,7 @@ from mcverify.kernels.library.linear.matrices import (
     as_square,
     copy_into,
     for_lapack,
+    over_stacks,
     padded_rows,
     require_finite,
 )
@@ -62,6 +74,20 @@ def _substitute(triangle: Array, is_lower: Operand, sides: Array) -> None:
 
 @replaces("numpy.linalg.solve")
 def solve(a: Operand, b: Operand) -> Array:
+    matrices, sides = as_array(a), as_array(b)
+    stack = broadcast_shape(matrices.shape[:-2], sides.shape[:-2])
+    if not stack:
+        return _solve_one(matrices, sides)
+    matrices, sides = (
+        broadcast_to(part, [*stack, *part.shape[-2:]]) for part in (matrices, of_dimensions(sides, 1, 2, 3, 4))
+    )
+    out = empty(sides.shape)
+    for index in each_index(stack):
+        out[index] = _solve_one(matrices[index], sides[index])
+    return out
+
+
+def _solve_one(a: Operand, b: Operand) -> Array:
     matrix = as_square(a)
     (given, sides), size = _right_sides(b, matrix.shape[0]), matrix.shape[0]
     out, is_solved = empty(given.shape), Variable(False)
@@ -79,6 +105,7 @@ def solve(a: Operand, b: Operand) -> Array:
 
 
 @replaces("numpy.linalg.inv")
+@over_stacks(lambda rows, columns: [rows, columns])
 def inv(a: Operand) -> Array:
     matrix = as_square(a)
     return solve(matrix, eye(matrix.shape[0]))
@@ -121,12 +148,14 @@ def slogdet(a: Operand) -> SlogdetResult:
 
 
 @replaces("numpy.linalg.det")
+@over_stacks(lambda rows, columns: [])
 def det(a: Operand) -> Operand:
     sign, logarithm = slogdet(a)
     return sign * instruction("exp", logarithm)
 
 
 @replaces("numpy.linalg.cholesky")
+@over_stacks(lambda rows, columns: [rows, columns])
 def cholesky(a: Operand, /, *, upper: Operand = False) -> Array:
     matrix = as_square(a) if upper else as_square(a).T
     (factor,), size, is_done = padded_rows(matrix), matrix.shape[0], Variable(False)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from numba import types
 from numpy.linalg import LinAlgError
 
+from mcverify.kernels.library.emitting.arguments import chosen, of_dimensions, refuse
 from mcverify.kernels.library.emitting.arrays import Array, as_reals, contiguous, elementwise, empty, unwrapped
 from mcverify.kernels.library.emitting.lanes import Lanes
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
@@ -15,11 +16,9 @@ from mcverify.kernels.library.emitting.values import (
     NotCovered,
     Operand,
     Variable,
-    chosen,
     each,
     larger,
     real,
-    refuse,
     require,
     select,
     smaller,
@@ -28,8 +27,14 @@ from mcverify.kernels.library.emitting.values import (
 )
 from mcverify.kernels.library.functions.creating import eye, triu
 from mcverify.kernels.library.functions.reductions import amax, amin, count_nonzero, total
-from mcverify.kernels.library.functions.views import of_dimensions
-from mcverify.kernels.library.linear.matrices import as_matrix, as_square, for_lapack, padded_rows, require_finite
+from mcverify.kernels.library.linear.matrices import (
+    as_matrix,
+    as_square,
+    for_lapack,
+    over_stacks,
+    padded_rows,
+    require_finite,
+)
 from mcverify.kernels.library.linear.products import matmul, vdot
 from mcverify.kernels.library.native import eigenvalues
 
@@ -78,6 +83,7 @@ def _dsyevd(matrix: Array, triangle: str, out: Array, with_vectors: bool) -> Arr
 
 
 @replaces("numpy.linalg.eigvalsh")
+@over_stacks(lambda rows, columns: [rows])
 def eigvalsh(a: Operand, UPLO: Operand = "L") -> Array:
     matrix, triangle = as_square(a), chosen(UPLO, "UPLO", ("L", "U"))
     out = empty(matrix.shape[:1])
@@ -129,15 +135,16 @@ def singular_values(matrix: Array, only_largest: bool = False) -> Array:
 
 
 @supplies("numpy.linalg.svdvals", "scipy.linalg.svdvals")
+@over_stacks(lambda rows, columns: [smaller(rows, columns)])
 def svdvals(x: Operand, /) -> Array:
     return singular_values(as_matrix(x))
 
 
 @replaces("numpy.linalg.svd")
 def svd(a: Operand, full_matrices: Operand = True, compute_uv: Operand = True, *, read: Items = None) -> Operand:
-    matrix = as_matrix(a)
     if not compute_uv:
-        return singular_values(matrix)
+        return svdvals(a)
+    matrix = as_matrix(a)
     if read is not None and read <= {1, "S"}:
         return SVDResult(empty([0, 0]), singular_values(matrix), empty([0, 0]))
     rows, columns = matrix.shape

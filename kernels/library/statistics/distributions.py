@@ -105,10 +105,14 @@ def _frozen_value(name: str, *positional: Operand, **keywords: Operand) -> Value
     return Value(types.NamedTuple((types.literal(frozen.number), value.type[1]), Frozen), value.llvm)
 
 
-def evaluate(method: str, frozen: Operand, x: Operand) -> Operand:
+def thawed(frozen: Operand) -> tuple[str, tuple[Operand, ...]]:
     if not (isinstance(frozen, Frozen) and isinstance(frozen.number, int)):
         raise NotCovered("it is a method of the laws in scipy.stats")
-    name, (loc, scale, *shapes) = list(LAWS)[frozen.number], frozen.parameters
+    return list(LAWS)[frozen.number], frozen.parameters
+
+
+def evaluate(method: str, frozen: Operand, x: Operand) -> Operand:
+    name, (loc, scale, *shapes) = thawed(frozen)
     law, x = LAWS[name], as_reals(x)
     if method not in _methods_of(law):
         raise NotCovered(f"stats.{name} has no {method}")

@@ -4,6 +4,7 @@ import math
 
 from numba import types
 
+from mcverify.kernels.library.emitting.arguments import chosen, of_dimensions
 from mcverify.kernels.library.emitting.arrays import as_reals, empty, full
 from mcverify.kernels.library.emitting.stubs import StubType, supplies
 from mcverify.kernels.library.emitting.symbols import special
@@ -15,7 +16,6 @@ from mcverify.kernels.library.emitting.values import (
     as_long_as,
     cast,
     ceil,
-    chosen,
     each,
     either,
     instruction,
@@ -29,15 +29,10 @@ from mcverify.kernels.library.emitting.values import (
 from mcverify.kernels.library.functions.elementary import exp
 from mcverify.kernels.library.functions.ordering import insertion_point, sort
 from mcverify.kernels.library.functions.reductions import amax, maximum
-from mcverify.kernels.library.functions.views import of_dimensions
 from mcverify.kernels.library.linear.products import matmul
 from mcverify.kernels.library.statistics.distributions import call_method
 from mcverify.kernels.library.statistics.laws import LAWS
-from mcverify.kernels.library.statistics.normal_tests import Significance, side_of
-
-
-def _reads_p_value(read: Items) -> bool:
-    return read is None or not read <= {0, "statistic"}
+from mcverify.kernels.library.statistics.normal_tests import Significance, reads_p_value, side_of
 
 
 def _exact_cdf(n: Operand, distance: Operand) -> Operand:
@@ -112,7 +107,7 @@ def kstest(
         above, below = real(index + 1) / real(n) - levels[index], levels[index] - real(index) / real(n)
         gaps[index] = {0: maximum(above, below), 1: above, -1: below}[side]
     distance = select(n > 0, amax(gaps, initial=0.0), math.nan)
-    if not _reads_p_value(read):
+    if not reads_p_value(read):
         return Significance(distance, math.nan)
     return Significance(distance, special("smirnov", n, distance) if side else _two_sided_p_value(n, distance))
 
@@ -151,7 +146,7 @@ def ks_2samp(data1: Operand, data2: Operand, *, read: Items = None) -> Significa
             gap.value, abs(insertion_point(x, least, "right") * n - insertion_point(y, least, "right") * m)
         )
         distance.value = real(gap.value) / real(m * n)
-        if _reads_p_value(read):
+        if reads_p_value(read):
             p_value.value = either(
                 larger(m, n) <= 10_000,
                 lambda: _chance_of_leaving(m, n, gap.value),

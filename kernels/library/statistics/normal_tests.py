@@ -1,14 +1,16 @@
-"""The tests of scipy.stats whose statistics have normal, t, χ² or F laws."""
+"""The tests of scipy.stats for means and correlations, and for combining p-values."""
 
 import math
 from typing import NamedTuple
 
+from mcverify.kernels.library.emitting.arguments import chosen, of_dimensions
 from mcverify.kernels.library.emitting.arrays import Array, as_reals, elementwise
 from mcverify.kernels.library.emitting.stubs import supplies
-from mcverify.kernels.library.emitting.values import NotCovered, Operand, chosen, require, select, sqrt
-from mcverify.kernels.library.functions.reductions import all_true, amax, amin, maximum, mean, minimum, total, var
-from mcverify.kernels.library.functions.ufuncs import clip, outer
-from mcverify.kernels.library.functions.views import of_dimensions
+from mcverify.kernels.library.emitting.usage import Items
+from mcverify.kernels.library.emitting.values import NotCovered, Operand, require, select, sqrt
+from mcverify.kernels.library.functions.elementary import log, ndtr, ndtri
+from mcverify.kernels.library.functions.reductions import amax, amin, mean, total, var
+from mcverify.kernels.library.functions.ufuncs import clip
 from mcverify.kernels.library.linear.products import matmul
 from mcverify.kernels.library.statistics.distributions import call_method
 from mcverify.kernels.library.statistics.summaries import sample_size
@@ -27,11 +29,8 @@ class Regression(NamedTuple):
     stderr: Operand
 
 
-class Contingency(NamedTuple):
-    statistic: Operand
-    pvalue: Operand
-    dof: Operand
-    expected_freq: Operand
+def reads_p_value(read: Items) -> bool:
+    return read is None or not read <= {0, "statistic"}
 
 
 def side_of(alternative: Operand) -> int:
@@ -140,26 +139,12 @@ def f_oneway(*samples: Operand) -> Significance:
     return Significance(statistic, call_method("f", "sf", statistic, *freedoms))
 
 
-@supplies("scipy.stats.chisquare")
-def chisquare(f_obs: Operand, f_exp: Operand = None, ddof: Operand = 0) -> Significance:
-    observed = as_reals(of_dimensions(f_obs, 1))
-    expected = mean(observed) if f_exp is None else as_reals(of_dimensions(f_exp, 0, 1))
-    if f_exp is not None:
-        sums = total(observed), mean(expected) * observed.size
-        require(~(abs(sums[0] - sums[1]) > 2.0**-26 * minimum(*sums)), "the sums of the frequencies must agree")
-    statistic = total(elementwise(lambda seen, due: (seen - due) * (seen - due) / due, observed, expected))
-    return Significance(statistic, call_method("chi2", "sf", statistic, observed.size - 1 - ddof))
-
-
-@supplies("scipy.stats.chi2_contingency")
-def chi2_contingency(observed: Operand, correction: Operand = True) -> Contingency:
-    table = as_reals(of_dimensions(observed, 2))
-    expected = outer(total(table, 1), total(table, 0)) / total(table)
-    require((amin(table) >= 0) & all_true(expected), "the counts must not be negative, nor a row or column all zero")
-    freedom = (table.shape[0] - 1) * (table.shape[1] - 1)
-    allowance = select((freedom == 1) & correction, 0.5, 0.0)
-    terms = elementwise(lambda seen, due: maximum(abs(seen - due) - allowance, 0.0) ** 2 / due, table, expected)
-    statistic = select(freedom == 0, 0.0, total(terms))
-    return Contingency(
-        statistic, select(freedom == 0, 1.0, call_method("chi2", "sf", statistic, freedom)), freedom, expected
-    )
+@supplies("scipy.stats.combine_pvalues")
+def combine_pvalues(pvalues: Operand, method: Operand = "fisher") -> Significance:
+    values = of_dimensions(pvalues, 1)
+    require(values.size > 0, "there must be some p-values")
+    if chosen(method, "method", ("fisher", "stouffer")) == "fisher":
+        statistic = -2 * total(log(values))
+        return Significance(statistic, call_method("chi2", "sf", statistic, 2 * values.size))
+    statistic = -total(ndtri(values)) / sqrt(values.size)
+    return Significance(statistic, ndtr(-statistic))

@@ -4,27 +4,29 @@ import math
 
 from numba import types
 
-from mcverify.kernels.library.emitting.arrays import Array, as_reals, empty, full
+from mcverify.kernels.library.emitting.arguments import chosen, of_dimensions
+from mcverify.kernels.library.emitting.arrays import Array, as_reals, contiguous, empty, full
 from mcverify.kernels.library.emitting.stubs import supplies
+from mcverify.kernels.library.emitting.usage import Items
 from mcverify.kernels.library.emitting.values import (
     Operand,
     Variable,
     cast,
-    chosen,
     each,
     either,
     instruction,
     larger,
     real,
+    require,
     select,
     smaller,
     sqrt,
 )
 from mcverify.kernels.library.functions.elementary import ndtr
 from mcverify.kernels.library.functions.joining import concatenate, flatnonzero, take
-from mcverify.kernels.library.functions.ordering import rankdata
-from mcverify.kernels.library.functions.reductions import total, var
-from mcverify.kernels.library.functions.views import of_dimensions
+from mcverify.kernels.library.functions.ordering import rankdata, unique
+from mcverify.kernels.library.functions.reductions import any_true, cumsum, total, var
+from mcverify.kernels.library.functions.ufuncs import clip
 from mcverify.kernels.library.linear.products import matmul
 from mcverify.kernels.library.statistics.distributions import call_method
 from mcverify.kernels.library.statistics.normal_tests import (
@@ -32,6 +34,7 @@ from mcverify.kernels.library.statistics.normal_tests import (
     correlation_test,
     groups_of,
     paired,
+    reads_p_value,
     side_of,
     symmetric_p_value,
 )
@@ -141,3 +144,52 @@ def wilcoxon(
     )
     statistic = select(everything.size > 0, positive if side else middle - distance, math.nan)
     return Significance(statistic, select(everything.size > 0, smaller(tail if side else 2 * tail, 1.0), math.nan))
+
+
+def _tie_sums(values: Array) -> list[Operand]:
+    """The sums of t(t − 1), t(t − 1)(t − 2) and t(t − 1)(2t + 5) over the sizes t of the groups of ties."""
+    sizes = as_reals(unique(values, return_counts=True)[1])
+    pairs = sizes * (sizes - 1)
+    return [total(pairs), matmul(pairs, sizes - 2), matmul(pairs, 2 * sizes + 5)]
+
+
+def _chance_of_inversions_at_most(limit: Operand, count: Operand) -> Operand:
+    """In a random order, the ith item adds from 0 to i − 1 of them, uniformly."""
+    last = cast(limit, types.intp)
+    chances = full([last + 1], 0.0)
+    chances[0] = 1.0
+    for item in each(2, count + 1):
+        sums, share = cumsum(chances), 1.0 / item
+        for value in each(last + 1):
+            chances[value] = (sums[value] - select(value >= item, sums[larger(value - item, 0)], 0.0)) * share
+    return total(chances)
+
+
+@supplies("scipy.stats.kendalltau")
+def kendalltau(x: Operand, y: Operand, *, read: Items = None) -> Significance:
+    x, y = map(contiguous, paired(x, y))
+    require(x.size <= 2000, "there are too many pairs to compare one by one")
+    score, n = Variable(0), real(x.size)
+    for first in each(x.size):
+        for second in each(first):
+            across, up = (
+                (1 * (values[first] > values[second]) - (values[first] < values[second])) for values in (x, y)
+            )
+            score.value += across * up
+    ordered_pairs, in_x, in_y = n * (n - 1), _tie_sums(x), _tie_sums(y)
+    tau = select(
+        any_true(x != x) | any_true(y != y),
+        math.nan,
+        2 * score.value / sqrt(ordered_pairs - in_x[0]) / sqrt(ordered_pairs - in_y[0]),
+    )
+    if not reads_p_value(read):
+        return Significance(clip(tau, -1.0, 1.0), math.nan)
+    variance = (ordered_pairs * (2 * n + 5) - in_x[2] - in_y[2]) / 18 + in_x[0] * in_y[0] / (2 * ordered_pairs)
+    variance += in_x[1] * in_y[1] / (9 * ordered_pairs * (n - 2))
+    fewer = (ordered_pairs / 2 - abs(score.value)) / 2
+    tail = either(
+        (in_x[0] + in_y[0] == 0) & ((n <= 33) | (fewer <= 1)) & (tau == tau),
+        lambda: _chance_of_inversions_at_most(fewer, x.size),
+        lambda: ndtr(-abs(score.value) / sqrt(variance)),
+    )
+    return Significance(clip(tau, -1.0, 1.0), select(tau == tau, smaller(2 * tail, 1.0), math.nan))

@@ -5,10 +5,11 @@ import math
 
 from numba import types
 
+from mcverify.kernels.library.emitting.arguments import wholes
 from mcverify.kernels.library.emitting.arrays import as_reals, elementwise
 from mcverify.kernels.library.emitting.stubs import supplies
 from mcverify.kernels.library.emitting.symbols import special
-from mcverify.kernels.library.emitting.values import Operand, select
+from mcverify.kernels.library.emitting.values import Operand, Variable, each, either, require, select
 from mcverify.kernels.library.functions.elementary import exp, log
 from mcverify.kernels.library.functions.reductions import amax, total
 
@@ -21,6 +22,7 @@ _NAMES = """
     nctdtr nctdtrit ndtri_exp owens_t pdtr pdtrc poch pseudo_huber psi rel_entr rgamma smirnov smirnovi spence stdtr
     stdtrit xlog1py xlogy y0 y1 yv zetac
 """
+_BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66, -691 / 2730, 7 / 6)
 
 
 def _item_by_item(name: str, *operands: Operand) -> Operand:
@@ -64,3 +66,24 @@ def log_softmax(x: Operand, axis: Operand = None) -> Operand:
     values = as_reals(x)
     shifted = values - _finite_or_zero(amax(values, axis, keepdims=True))
     return shifted - log(total(exp(shifted), axis, keepdims=True))
+
+
+def _polygamma(order: Operand, x: Operand) -> Operand:
+    """(−1)ⁿ⁺¹ n! Σ (x + k)^−(n + 1): twenty terms, and Euler and Maclaurin's formula for the rest."""
+    require((order >= 0) & (order <= 10) & (x > 0), "it takes orders up to 10, at positive points")
+    power, far = order + 1, x + 20.0
+    series = Variable(far**-order / order + 0.5 * far**-power)
+    factor = power * far ** (-power - 1)
+    for index, bernoulli in enumerate(_BERNOULLI, 1):
+        series.value += bernoulli / math.factorial(2 * index) * factor
+        factor *= (power + 2 * index - 1) * (power + 2 * index) / (far * far)
+    for step in each(20):
+        series.value += (x + (19 - step)) ** -power
+    return either(
+        order == 0, lambda: special("psi", x), lambda: select(order & 1, 1, -1) * special("gamma", power) * series.value
+    )
+
+
+@supplies("scipy.special.polygamma")
+def polygamma(n: Operand, x: Operand) -> Operand:
+    return elementwise(_polygamma, wholes(n), as_reals(x), dtype=types.float64)

@@ -1,17 +1,20 @@
 """Summaries of a sample from scipy.stats, and adjusted p-values."""
 
+import functools
 import math
 
 from numba import types
 
+from mcverify.kernels.library.emitting.arguments import chosen, of_dimensions
 from mcverify.kernels.library.emitting.arrays import Array, as_reals, elementwise, empty
 from mcverify.kernels.library.emitting.lanes import Lanes, constant_axis
 from mcverify.kernels.library.emitting.stubs import supplies
+from mcverify.kernels.library.emitting.symbols import special
 from mcverify.kernels.library.emitting.values import (
+    NotCovered,
     Operand,
     Variable,
     cast,
-    chosen,
     each,
     real,
     require,
@@ -22,8 +25,7 @@ from mcverify.kernels.library.emitting.values import (
 from mcverify.kernels.library.functions.elementary import exp, log
 from mcverify.kernels.library.functions.ordering import ordered_rows, sort
 from mcverify.kernels.library.functions.quantiles import median, percentile
-from mcverify.kernels.library.functions.reductions import all_true, amax, mean, std
-from mcverify.kernels.library.functions.views import of_dimensions
+from mcverify.kernels.library.functions.reductions import all_true, amax, mean, std, total
 
 _EPSILON = 2.0**-52
 
@@ -136,3 +138,14 @@ def false_discovery_control(ps: Operand, *, axis: Operand = 0, method: Operand =
             least.value = smaller(least.value, rows[row, place] * (real(count) / real(count - done)) * penalty.value)
             out[row, place] = least.value
     return lanes.from_rows(out)
+
+
+@supplies("scipy.stats.entropy")
+def entropy(pk: Operand, qk: Operand = None, base: Operand = None, axis: Operand = 0) -> Operand:
+    given = [as_reals(weights) for weights in (pk, qk) if weights is not None]
+    if given[0].ndim != given[-1].ndim:
+        raise NotCovered("the two laws must have the same number of dimensions")
+    require(given[0].size == given[-1].size, "the two laws must have one shape")
+    shares = [weights / total(weights, axis, keepdims=True) for weights in given]
+    nats = total(elementwise(functools.partial(special, "entr" if qk is None else "rel_entr"), *shares), axis)
+    return nats if base is None else nats / log(base)

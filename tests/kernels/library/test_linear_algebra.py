@@ -6,6 +6,8 @@ CASES = [
     "X.T @ Y, X.T @ X, X @ w, x @ X, x @ y, X[::2, ::2] @ w[::2], np.matmul(I, A), b @ X, np.dot(X, w), x.dot(i), np.dot(s, x)",
     "I.T @ I, i @ I, B.T @ B, T @ w, T @ X.T, np.inner(X, Y), np.vdot(X, Y), np.kron(A, I)",
     "x @ w",
+    "distance.cdist(D, G), distance.cdist(I, D, 'cityblock'), distance.pdist(D, 'sqeuclidean'), distance.squareform(distance.pdist(D, metric='chebyshev'))",
+    "np.linalg.solve(np.stack((G, S)), G), np.linalg.det(np.stack((G, S))), np.linalg.eigvalsh(np.stack((G, S))), np.linalg.svdvals(np.stack((D, D)))",
     "np.convolve(u, g), np.convolve(u, j, 'same'), np.convolve(i, j, mode='valid'), np.correlate(u, g), np.correlate(u, g, 'same'), np.correlate(g, u, 'full')",
     "signal.lfilter([1], [1, -q], z), signal.lfilter(g, [2, 0.5, -0.3], z), np.polyval(g, x), np.polyval(j, k), np.trapezoid(u, y), np.trapezoid(z, dx=s)",
     "np.einsum('i,ij,j', z, D, g), np.einsum('ij,ij->i', X, Y), np.einsum('ij,jk,ik->i', D, G, D), np.einsum('ii', A), np.einsum('ii->i', A)",

@@ -1,9 +1,10 @@
 import mpmath
 import numpy as np
 import pytest
-from scipy import special
-from twins import check, compare, compiled
+from scipy import special, stats
+from twins import assert_same, check, compare, compiled
 
+import mcverify as mc
 from mcverify.kernels.library.emitting.stubs import STUBS
 from mcverify.kernels.library.statistics.laws import LAWS
 
@@ -22,6 +23,10 @@ CASES = [
     "stats.mannwhitneyu(x, w), stats.mannwhitneyu(x, y, alternative='less'), stats.mannwhitneyu(w, x, False, 'greater', method='asymptotic')",
     "stats.wilcoxon(x), stats.wilcoxon(x, u, alternative='greater'), stats.wilcoxon(y, correction=True, alternative='less')",
     "stats.kstest(x, 'norm'), stats.ks_1samp(u, stats.uniform.cdf, alternative='less'), stats.kstest(z, 't', args=(3,)), stats.ks_2samp(x, w), stats.ks_2samp(x, y)",
+    "stats.kendalltau(x, y), stats.levene(x, y, z), stats.bartlett(x, z), stats.jarque_bera(x)",
+    "stats.binomtest(d, n, q).pvalue, stats.binomtest(d, n, alternative='greater').pvalue, stats.fisher_exact([[n, d], [k, 3]]), stats.fisher_exact([[k, n], [d, 0]], 'less')",
+    "stats.combine_pvalues(u), stats.combine_pvalues(u, 'stouffer'), stats.entropy(u), stats.entropy(u, u * u, base=2), special.polygamma(j, 9 * q + 0.1)",
+    "stats.multivariate_normal.logpdf(D, g, S), stats.multivariate_normal.pdf(g, mean=j, cov=S)",
     "stats.kstest(x, 'norm').statistic, stats.ks_2samp(x, z)[0]",
 ]
 
@@ -54,11 +59,18 @@ SHAPES = {
 def test_a_law_on_its_edges_and_inside(name):
     law = LAWS[name]
     shapes = dict(zip("ab", map(np.array, SHAPES[len(law.shapes)]), strict=False))
-    methods = [key for key in STUBS if key.startswith(f"scipy.stats.{name}.") and not key.endswith("interval")]
+    methods = [key for key in STUBS if key.startswith(f"scipy.stats.{name}.") and not key.endswith(("interval", "rvs"))]
     arguments = ", ".join(["x", *shapes, "loc=m", *([] if law.is_discrete else ["scale=s"])])
     expression = ", ".join(f"{method.removeprefix('scipy.')}({arguments})" for method in methods)
     for loc, scale in ((0.0, 1.0), (-1.0, 2.5), (0.0, -1.0)):
         compare(expression, {"x": POINTS, "m": loc, "s": scale, **shapes}, tolerance=1e-10)
+
+
+def test_draws_are_those_that_scipy_makes_from_the_same_generator():
+    shapes = {0: "", 1: "2.5, ", 2: "7, 0.25, "}
+    calls = [f"stats.{name}.rvs({shapes[len(law.shapes)]}loc=1, size=3, random_state=r)" for name, law in LAWS.items()]
+    expression = ", ".join([*calls, "stats.norm(1, 2).rvs(random_state=r)", "stats.t(3, scale=2).rvs((2, 2), r)"])
+    assert_same(compiled(expression)(r=mc.Rng(5)), eval(expression, {"stats": stats, "r": mc.Rng(5)}), 1e-13)
 
 
 def test_quantiles_of_counts():
