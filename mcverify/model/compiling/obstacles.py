@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from mcverify.model.compiling.references import Place
 
-_USE_LISTED = "Write that step with the functions that docs/compiled-numpy.md lists, or with a loop"
+_USE_LISTED = "Write that step with the functions that docs/what-compiles.md lists, or with a loop"
 _ONCE_A_CELL = "if it needs no random numbers, move it to @experiment.prepare"
 _USUAL_CURE = f"{_USE_LISTED}; {_ONCE_A_CELL}."
 _PLAIN_TYPES = [
