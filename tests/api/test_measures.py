@@ -189,8 +189,8 @@ def test_methods_stand_side_by_side_with_the_reasons_for_gaps():
     assert "coverage needs --se, or --lower and --upper" in invoke(*words, "--measures", "coverage").stderr
     assert "empirical_se" not in invoke(*words, "--se", "se", "--measures", "coverage,bias", "--out", "t.tex").stdout
     latex = Path("t.tex").read_text()
-    assert r"{n} & {measure} & {a\_1} & {50\%} \\" in latex
-    assert r"{5} & {coverage} & $>$ 0.36 & $>$ 0.36 \\" in latex  # 0.05^(1/3) is 0.368
+    assert r"{n} & {a\_1} & {50\%} \\" in latex
+    assert r"{\emph{coverage}} \\" + "\n" + r"{5} & $>$ 0.36 & $>$ 0.36 \\" in latex  # 0.05^(1/3) is 0.368
 
 
 def test_options_for_reading():

@@ -83,7 +83,7 @@ def test_a_report_of_curves():
     page = result.report().read_text()
     assert page.count("At t = 11, the worst of:") == 2
     apparent = result.summary["interval_kind"].to_pylist().count("asymptotic")
-    assert f"For {26 - apparent} of the 26 comparisons" in page
+    assert f"For {26 - apparent} of the 26 checks" in page
     assert f"For the other {apparent}, the intervals are only asymptotic" in page
     assert Path("run/figures/curve-bounded_peak.pdf").exists()
     curves, numbers = (Path(f"run/tables/estimates{name}.tex").read_text() for name in ("-by-index", ""))

@@ -14,7 +14,7 @@ from mcverify.results.report.view import INDEX, METHOD, Row, View, column, group
 
 MOST_CURVES = len(style.COLOURS)
 MOST_LABELS = 30
-_SETTING_LINES = ("-", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
+SETTING_LINES = ("-", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
 _VIOLATIONS = {"violated": "x", "appears_violated": "+"}
 
 
@@ -51,6 +51,11 @@ def curves_of(view: View, rows: list[Row], x: str) -> list[Curve]:
     ]
 
 
+def legend_name(name: str, rows: list[Row]) -> str:
+    is_blank = all(row[CENTRE] is None and row[UPPER] is None for row in rows)
+    return f"{name or 'simulated'}{' (no estimate)' if is_blank else ''}"
+
+
 def annotate(view: View, ax: Axes, quantity: Quantity, x: str, y: str) -> None:
     style.annotate(ax, ": ".join(filter(None, (quantity.title, view.shared(quantity.rows)))), x, y)
 
@@ -68,9 +73,7 @@ def draw_curves(view: View, ax: Axes, quantity: Quantity, x: str) -> tuple[list[
         members = [curve.rows for curve in curves]
         for position, curve in enumerate(curves):
             line = _draw_curve(ax, curve.rows, x, style.look(position), quantity.is_failure, among=len(curves))
-            is_blank = np.isnan(_heights(curve.rows, quantity.is_failure)).all()
-            name = curve.series or curve.setting or "simulated"
-            keys.append((line, f"{name} (no estimate)" if is_blank else name))
+            keys.append((line, legend_name(curve.series or curve.setting, curve.rows)))
     elif len(series) > 1 and len(curves) <= MOST_LABELS * MOST_CURVES:
         keys, members = _draw_crossed(ax, curves, x, quantity.is_failure), []
     else:
@@ -133,11 +136,14 @@ def _draw_crossed(ax: Axes, curves: list[Curve], x: str, is_failure: bool) -> li
     """A colour for each series, and a kind of line for each setting if they are few."""
     series = list(dict.fromkeys(curve.series for curve in curves))
     settings = list(dict.fromkeys(curve.setting for curve in curves))
-    lines = dict(zip(settings, _SETTING_LINES, strict=False)) if 1 < len(settings) <= len(_SETTING_LINES) else {}
+    lines = dict(zip(settings, SETTING_LINES, strict=False)) if 1 < len(settings) <= len(SETTING_LINES) else {}
     for curve in curves:
         look = style.look(series.index(curve.series)) | {"linestyle": lines.get(curve.setting, "-")}
         _draw_curve(ax, curve.rows, x, look, is_failure, among=len(curves)).set(linewidth=0.8, markersize=2.5)
-    keys: list[Key] = [(style.key(**style.look(position)), name) for position, name in enumerate(series)]
+    keys: list[Key] = []
+    for position, name in enumerate(series):
+        rows = [row for curve in curves if curve.series == name for row in curve.rows]
+        keys.append((style.key(**style.look(position)), legend_name(name, rows)))
     return keys + [(style.key(linestyle=line, color="black"), setting) for setting, line in lines.items()]
 
 
@@ -225,7 +231,7 @@ def draw_list(view: View, ax: Axes, quantity: Quantity, has_stems: bool = False)
         look = style.look(position if has_stems or len(kinds) > 1 else 0)
         _draw_points(ax, [rows[j] for j in own], places[own], look, quantity.is_failure, has_stems)
         if name or quantity.target:
-            keys.append((style.key(linestyle="", **look), name or "simulated"))
+            keys.append((style.key(linestyle="", **look), legend_name(name, [rows[j] for j in own])))
     targets = column(rows, TARGET)
     if len(set(targets)) == 1 and np.isfinite(targets[0]):
         line = ax.axvline(targets[0], color=style.GREY, linestyle="--", linewidth=0.9, zorder=1)

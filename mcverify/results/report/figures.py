@@ -17,7 +17,7 @@ from mcverify.results.report.slack import steps_in
 from mcverify.results.report.view import View, is_judged
 from mcverify.results.result import Result
 
-Choice = tuple[str, dict[str, str]]
+Choice = tuple[str, dict[str, Any]]  # a kind, and its options
 KINDS: dict[str, Callable[..., str]] = {
     "coverage": across_cells.coverage,
     "bound": across_cells.bound,
@@ -113,17 +113,24 @@ def _outcome_choices(view: View, has_claims: bool) -> list[Choice]:
 
 
 def _method_choices(view: View) -> list[Choice]:
+    """A figure that has no room for every cell is of the one with the lowest coverage, or of those in line with it."""
     rows = [row for row in view.rows_from(view.result.measures()) if row["estimate"] is not None]
     known = {row["measure"] for row in rows}
-    measures, found = [name for name in ("bias", "empirical_se", "coverage") if name in known], []
-    if len(view.cells) <= _MOST_LISTED:
-        found += _each("lollipop", "measure", measures)
-    if len(view.varying) > 1 or len(view.cells) > _MOST_LISTED:
+    coverages = [row for row in rows if row["measure"] == "coverage"]
+    cell = min(coverages, key=lambda row: row["estimate"])["cell"] if coverages else view.first_cell
+    measures = [name for name in ("bias", "empirical_se", "coverage") if name in known]
+    measures = measures or [name for name in ("power",) if name in known]
+    place = {"cell": cell} if len(view.cells) > _MOST_LISTED else {}
+    found: list[Choice] = [("lollipop", {"measure": name, **place}) for name in measures]
+    if len(view.varying) > 1 or place:
         found += _each("nested_loop", "measure", measures)
     if "power" in known:
-        found.append(("power", {}))
-    if coverages := [row for row in rows if row["measure"] == "coverage"]:
-        found.append(("zip", {"cell": min(coverages, key=lambda row: row["estimate"])["cell"]}))
+        x = performance.steepest(view, quantities.measured(view, "power", None))
+        others = {name: [view.cells[cell][name]] for name in view.varying if name != x}
+        is_crowded = x is not None and len({view.setting(c, others) for c in view.cells}) > len(drawing.SETTING_LINES)
+        found.append(("power", {"where": others} if is_crowded else {}))
+    if coverages:
+        found.append(("zip", {"cell": cell}))
     return found + _each("distribution", "outcome", ["error"] if "bias" in known else [])
 
 

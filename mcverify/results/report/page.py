@@ -18,6 +18,7 @@ from mcverify.results.report.slack import steps_in
 from mcverify.results.report.view import INDEX, METHOD, Row, View
 from mcverify.results.result import Results, studies_of
 from mcverify.results.terminal import entries, overview
+from mcverify.results.terminal.comparisons import complaints
 from mcverify.storage.report_files import write_report_files
 from mcverify.util import formatting
 from mcverify.util.limits import rare_collections
@@ -106,7 +107,8 @@ def _study(view: View, output: _Files, prefix: str) -> dict[str, Any]:
     result, tables, drawn = view.result, list(wide_tables.wide_tables(view)), []
     for kind, options in figures.choices(view):
         figure, caption = figures.draw(view, kind, None, Figure, **options)
-        name, images = output.name(prefix, kind, *options.values()), _images(figure)
+        words = [value for value in options.values() if isinstance(value, str)]
+        name, images = output.name(prefix, kind, *words), _images(figure)
         for suffix, content in images.items():
             output.contents[f"figures/{name}.{suffix}"] = content
         steps = steps_in(view, options["cell"]) if kind == "slack" else []
@@ -128,7 +130,8 @@ def _study(view: View, output: _Files, prefix: str) -> dict[str, Any]:
         "shared": overview.shared_settings(result),
         "figures": drawn,
         "tables": tables,
-        "failures": failures,
+        "failures": [] if view.methods else failures,
+        "complaints": [(c.words, overview.replay_command(result, c.cell, c.replicate)) for c in complaints(result)],
         "methods": methods(view),
     }
 
@@ -158,12 +161,7 @@ def methods(view: View) -> str:
     if manifest.common_draws:
         sentences.append("All settings used the same streams.")
     sentences += _guarantee(view)
-    failed = sum(overview.failure_counts(result).values())
-    sentences.append(f"{formatting.count(failed, 'replicate')} failed." if failed else "No replicate failed.")
-    if failed and view.rows:
-        sentences.append("Each verdict stands whichever way the failures are counted.")
-    if failed and view.methods:
-        sentences.append("A method's measures rest on the replicates in which it gave an answer.")
+    sentences += _failures(view)
     devices = ["CUDA GPU" if device == "cuda" else "CPU" for device in manifest.devices]
     sentences.append(
         f"We used mcverify {versions['mcverify']} (Python {versions['python']}, Numba {versions['numba']}, NumPy "
@@ -172,13 +170,30 @@ def methods(view: View) -> str:
     return " ".join(sentences)
 
 
+def _failures(view: View) -> list[str]:
+    if view.methods:
+        counts = Counter[str]()
+        for row in view.rows_from(view.result.methods):
+            counts[row[METHOD]] += row["failed"]
+        each = ", ".join(f"{method} in {formatting.count(count, 'replicate')}" for method, count in (+counts).items())
+        sentences = (
+            [f"Some methods failed ({each}); measures rest on the replicates that gave an answer."] if each else []
+        )
+    else:
+        failed = sum(overview.failure_counts(view.result).values())
+        sentences = [f"{formatting.count(failed, 'replicate')} failed."] if failed else []
+    if sentences and view.rows:
+        sentences.append("Each verdict stands whichever way the failures are counted.")
+    return sentences or ["No replicate failed."]
+
+
 def _guarantee(view: View) -> list[str]:
     """Delta is said only of the rows that have a share of it."""
     total, apparent = len(view.rows), sum(row["interval_kind"] == ASYMPTOTIC for row in view.rows)
     sentences = []
     if apparent < total:
-        whose = f"For {total - apparent:,} of the {total:,} comparisons, verdicts" if apparent else "Verdicts"
-        which = "those" if apparent else f"all {formatting.count(total, 'comparison')}"
+        whose = f"For {total - apparent:,} of the {total:,} checks, verdicts" if apparent else "Verdicts"
+        which = "those" if apparent else f"all {formatting.count(total, 'check')}"
         sentences.append(
             f"{whose} rest on confidence sequences that hold for {which} at once, and at any stopping time, with "
             f"probability at least 1 − delta, where delta = {view.result.manifest.delta:g}."

@@ -42,7 +42,7 @@ def power(view: View, ax: Axes, x: str | None = None, outcome: Names = None) -> 
         if outcome is None:
             raise InputError("power needs a comparison of methods, or an outcome that is true when a test rejects")
     quantity = quantities.chosen(view, outcome, "power" if outcome is None else None, None)._replace(axis="power")
-    x = view.sweep(x, quantity.rows) if x or view.is_array(quantity.rows) else _steepest(view, quantity)
+    x = view.sweep(x, quantity.rows) if x or view.is_array(quantity.rows) else steepest(view, quantity)
     if x is None:
         drawing.draw_list(view, ax, quantity, has_stems=True)
         return quantity.caption
@@ -52,7 +52,7 @@ def power(view: View, ax: Axes, x: str | None = None, outcome: Names = None) -> 
     return quantity.caption
 
 
-def _steepest(view: View, quantity: Quantity) -> str | None:
+def steepest(view: View, quantity: Quantity) -> str | None:
     """The numeric parameter along which the curves rise or fall the most."""
 
     def rise(x: str) -> float:
@@ -96,7 +96,7 @@ def nested_loop(
         ax.fill_between(xs, lower, upper, color=look["color"], alpha=0.2, linewidth=0)
         ax.plot(xs, centre, color=look["color"], linewidth=0.8)
         ax.plot(edges[:-1] + 0.5, values[0], linestyle="", markersize=2, markevery=1 + len(slots) // 40, **look)
-        keys.append((style.key(**look), name or "simulated"))
+        keys.append((style.key(**look), drawing.legend_name(name, own)))
     if (target := as_number(rows[0][TARGET])) is not None:
         line = ax.axhline(target, color=style.GREY, linestyle="--", linewidth=0.7, zorder=1)
         keys += [(line, quantity.target)] if quantity.target else []
@@ -158,7 +158,7 @@ def zip_plot(view: View, ax: Axes) -> str:
         _draw_zip(panel, method, limits, reach, level)
         panel.tick_params(labelleft=position == 0)
         if position == 0:
-            panel.set_ylabel("centile of the standardised error")
+            panel.set_ylabel("centile of |z|")
     ax.set(xticks=[], yticks=[], frame_on=False)
     style.annotate(ax, view.setting(cell, view.telling), "", "")
     ax.set_xlabel("interval − truth", labelpad=18)

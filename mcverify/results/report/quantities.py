@@ -141,10 +141,11 @@ def means(view: View, outcomes: list[str]) -> Quantity:
 
 def measured(view: View, measure: str, reference: str | None) -> Quantity:
     """One measure of each method's performance."""
-    if not view.methods:
+    if view.result.manifest.comparison is None:
         raise InputError("measures belong to a comparison of methods: name an outcome instead")
     if measure not in NEEDS:
         raise unknown("measure", measure, NEEDS)
+    reference = reference or view.result.manifest.comparison["reference"]
     if measure in PAIRED and reference is None:
         raise InputError(f"{measure} needs a reference: give reference={view.methods[0]!r}, say")
     table = view.result.measures(reference=reference)

@@ -9,11 +9,12 @@ from mcverify.results.report import mathematics
 from mcverify.results.terminal.grids import Entry, Grid
 from mcverify.util import formatting
 
-_PAGE_ROWS, _PAGE_CHARACTERS = 40, 68
+_PAGE_ROWS, _PAGE_CHARACTERS, _SMALL_CHARACTERS = 40, 68, 86
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": "$<$", ">": "$>$",
     "|": "$|$", "…": r"\dots{}", "–": "--", "−": "$-$", "†": r"\dag{}", "‡": r"\ddag{}", "≤": r"$\le$",
-    "≥": r"$\ge$", "×": r"$\times$", "²": "$^2$", '"': "''", **{character: f"\\{character}" for character in "&%$#_{}"},
+    "≥": r"$\ge$", "×": r"$\times$", "²": "$^2$", "µ": r"$\mu$",
+    '"': "''", **{character: f"\\{character}" for character in "&%$#_{}"},
 }  # fmt: skip
 
 
@@ -74,8 +75,8 @@ def _printed_length(words: str) -> int:
     return len(re.sub(r"\\[A-Za-z]+", "x", words))
 
 
-def _pieces(grid: Grid, names: list[str]) -> list[list[tuple[str, list[int]]]]:
-    """The sets of columns, as many in each piece as fit a page."""
+def _pieces(grid: Grid, names: list[str], page: int) -> list[list[tuple[str, list[int]]]]:
+    """The sets of columns, as many in each piece as fit a page of this many characters."""
     texts = zip(*([*settings, *(entry.value for entry in entries)] for settings, entries in grid.rows), strict=True)
     widths = [max(_printed_length(name), *map(len, cells)) + 2 for name, cells in zip(names, texts, strict=True)]
     used, widths = sum(widths[: len(grid.settings)]), widths[len(grid.settings) :]
@@ -85,7 +86,7 @@ def _pieces(grid: Grid, names: list[str]) -> list[list[tuple[str, list[int]]]]:
         width = max(sum(widths[j] for j in columns), _printed_length(grid.labels.get(name, name)) + 2)
         if width > room:
             pieces.append([])
-            room = _PAGE_CHARACTERS - used
+            room = page - used
         pieces[-1].append((name, columns))
         room -= width
     return pieces
@@ -100,22 +101,47 @@ def _latex_spans(grid: Grid, sets: list[tuple[str, list[int]]]) -> list[str]:
     return [" & ".join(cells) + r" \\", rules]
 
 
+def _in_panels(grid: Grid) -> tuple[Grid, list[str]]:
+    """The grid, and each row's heading. Headings take the place of a column, which leaves room for the others."""
+    if not grid.has_panels or len(grid.settings) < 2:
+        return grid, [""] * len(grid.rows)
+    order = list(dict.fromkeys(labels[-1] for labels, _ in grid.rows))
+    rows = sorted(grid.rows, key=lambda row: order.index(row[0][-1]))
+    rest = grid._replace(settings=grid.settings[:-1], rows=[(labels[:-1], entries) for labels, entries in rows])
+    return rest, [labels[-1] for labels, _ in rows]
+
+
+def _latex_rows(rows: list[tuple[str, list[str]]]) -> list[str]:
+    lines, last = [], ""
+    for heading, cells in rows:
+        if heading != last:
+            lines.append(rf"\addlinespace\multicolumn{{{len(cells)}}}{{l}}{{\emph{_latex_text(heading)}}} \\")
+        lines.append(" & ".join(cells) + r" \\")
+        last = heading
+    return lines
+
+
 def latex(grid: Grid) -> str:
-    """To be \\input in a document that loads booktabs. A table too large for a page comes in pieces."""
+    """To be \\input in a document that loads booktabs. A large table is set in small type, or comes in pieces."""
+    grid, headings = _in_panels(grid)
     settings = [grid.labels.get(name, name) for name in grid.settings]
     header = list(grid.header) if grid.spans else [grid.labels.get(name, name) for name in grid.header]
-    lines = []
-    for sets in _pieces(grid, settings + header):
+    pieces, compact = (_pieces(grid, settings + header, page) for page in (_PAGE_CHARACTERS, _SMALL_CHARACTERS))
+    is_small, lines = len(compact) < len(pieces), []
+    for sets in compact if is_small else pieces:
         columns = [j for _, own in sets for j in own]
         top = [rf"\noindent\begin{{tabular}}{{{'l' * len(settings)}{'r' * len(columns)}}}", r"\toprule"]
         top += _latex_spans(grid, sets) if grid.spans else []
         top += [" & ".join(map(_latex_text, settings + [header[j] for j in columns])) + r" \\", r"\midrule"]
-        for start in range(0, len(grid.rows), _PAGE_ROWS):
-            lines += top
-            for labels, entries in grid.rows[start : start + _PAGE_ROWS]:
-                cells = [*map(_latex_text, labels), *(_latex_entry(entries[j]) for j in columns)]
-                lines.append(" & ".join(cells) + r" \\")
-            lines += [r"\bottomrule", r"\end{tabular}\par\medskip"]
+        rows = [
+            (heading, [*map(_latex_text, labels), *(_latex_entry(entries[j]) for j in columns)])
+            for heading, (labels, entries) in zip(headings, grid.rows, strict=True)
+        ]
+        step = _PAGE_ROWS // 2 if any(headings) else _PAGE_ROWS
+        for start in range(0, len(rows), step):
+            lines += [*top, *_latex_rows(rows[start : start + step]), r"\bottomrule", r"\end{tabular}\par\medskip"]
+    if is_small:
+        lines = [r"\begingroup\footnotesize\setlength{\tabcolsep}{4pt}", *lines, r"\endgroup"]
     body = "\n".join(lines)
     packages = "booktabs,amsmath,amssymb" if mathematics.AMS_COMMANDS.search(body) else "booktabs"
     return f"% {_latex_text(grid.caption)[1:-1]}\n% Needs \\usepackage{{{packages}}}.\n{body}\n"

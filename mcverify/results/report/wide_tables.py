@@ -4,6 +4,7 @@ from collections.abc import Callable, Collection, Iterator
 
 from mcverify.results.report.view import INDEX, METHOD, Row, View
 from mcverify.results.terminal import entries
+from mcverify.results.terminal.comparisons import duration
 from mcverify.results.terminal.grids import Entry, Grid
 from mcverify.results.terminal.measures import side_by_side
 from mcverify.util import formatting
@@ -49,6 +50,12 @@ def _mean(view: View, row: Row) -> dict[str, Entry]:
     return {"": Entry(entries.mean(view.result, row))}
 
 
+def _work(view: View, row: Row) -> dict[str, Entry]:
+    seconds = row["seconds_per_replicate"]
+    counts = {name: Entry(f"{row[name]:,}") for name in ("replicates", "failed", "warned")}
+    return counts | {"time": Entry("–" if seconds is None else duration(seconds))}
+
+
 def wide_tables(view: View) -> Iterator[Grid]:
     settings = {name: view.title(name) for name in view.telling}
     claims = {name: view.claim_title(name) for name in view.claims}
@@ -59,6 +66,8 @@ def wide_tables(view: View) -> Iterator[Grid]:
     yield from _grids(view, Grid("tightness", caption, labels=settings | claims), view.claims, _tightness)
     if view.methods:
         yield side_by_side(view.result.measures())._replace(labels=settings)
+        caption = "Each method's replicates, those in which it failed or warned, and its time for one."
+        yield _filled(view, Grid("methods", caption, labels=settings), {"": view.rows_from(view.result.methods)}, _work)
     caption = "Each outcome's mean, as estimate (MCSE)."
     yield from _grids(view, Grid("outcomes", caption, labels=settings | outcomes), view.outcomes, _mean)
 
@@ -97,7 +106,7 @@ def _filled(view: View, empty: Grid, subjects: dict[str, list[Row]], entries_of:
     grid = empty._replace(
         settings=[*view.telling, *(["method"] if view.methods else []), *axis],
         header=[part if has_parts else name for name, part in columns],
-        spans=[name for name, _ in columns] if has_parts else (),
+        spans=[name for name, _ in columns] if has_parts and any(subjects) else (),
         rows=lines,
         labels={name: view.title(name) for name in axis} | dict(empty.labels),
     )

@@ -19,6 +19,7 @@ class Grid(NamedTuple):
     header: Sequence[str] = ()  # the others
     rows: Sequence[tuple[list[str], list[Entry]]] = ()
     spans: Sequence[str] = ()  # if columns come in sets, the name of each one's set
+    has_panels: bool = False  # whether LaTeX gathers the rows under the values of the last setting
     labels: Mapping[str, str] = {}  # what LaTeX shows for a name
 
     def sets(self) -> list[tuple[str, list[int]]]:

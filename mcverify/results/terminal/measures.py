@@ -53,7 +53,7 @@ def side_by_side(measures: pa.Table) -> Grid:
             missing = [absent for present, absent in pairs if present] or [pairs[0][1]]
             found["missing"][method] = " to ".join(f"{count:,}" for count in sorted({min(missing), max(missing)}))
         rows += [([*setting, name], [Entry(row.get(m) or "–") for m in methods]) for name, row in found.items()]
-    grid = Grid("measures", "Each entry is an estimate (MCSE).", [*settings, "measure"], methods, rows)
+    grid = Grid("measures", "Each entry is an estimate (MCSE).", [*settings, "measure"], methods, rows, has_panels=True)
     return grid.with_limits_explained()
 
 
