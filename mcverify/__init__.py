@@ -17,6 +17,7 @@ _EXPORTS = {
     "model.decorator": ("experiment",),
     "errors": ("InputError", "RunError"),
     "model.experiment": ("Cell", "Experiment", "Outcome", "Simulation"),
+    "kernels.random.batched": ("each",),
     "kernels.random.rng": ("Rng",),
     "api.merge": ("merge",),
     "model.parameters": ("Level", "NoDraws", "Parameters", "Vector", "stream_key"),
@@ -42,6 +43,7 @@ if TYPE_CHECKING:
     from mcverify.errors import InputError as InputError
     from mcverify.errors import RunError as RunError
     from mcverify.inputs.tables import Table as Table
+    from mcverify.kernels.random.batched import each as each
     from mcverify.kernels.random.rng import Rng as Rng
     from mcverify.model.claims import Claim as Claim
     from mcverify.model.claims import always as always

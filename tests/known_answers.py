@@ -130,6 +130,17 @@ def _generator():
     yield "seeding", mc.Rng(KEY, 5).bit_generator.random_raw(10).view(np.uint16)
 
 
+def _batches():
+    @mc.experiment(batch=True)
+    def nested(rng, n: int = 1, steps: int = 1):
+        return sum(rng.normal(mc.each(rng.gamma(2.0)), size=n).sum(axis=1) for _ in range(steps))
+
+    for parameters in ({"n": 1}, {"n": 700}, {"n": 70_000}, {"steps": 40}):
+        count = 80_000 // parameters.get("n", 2) + 4
+        result = mc.run(nested, parameters=parameters, replicates=count, keep="all", threads=1)
+        yield repr(parameters), result.replicates()["value"].to_numpy()
+
+
 def _numpy():
     """Its own tests hold each function to NumPy or SciPy, so these few stand for the rest."""
     expression = "np.exp(x), np.log(x + 1), np.sort(x), np.quantile(x, 0.3), x.std(), special.ndtri(x), stats.t.cdf(x, 4), np.linalg.solve(A, x[:6])"
@@ -138,7 +149,7 @@ def _numpy():
 
 
 CASES = {"streams": _streams, "generator": _generator, "samplers": _samplers, "numpy": _numpy, "draws": _draws}
-CASES |= {"lasso_solvers": _lasso_solvers}
+CASES |= {"batches": _batches, "lasso_solvers": _lasso_solvers}
 CASES |= {name: functools.partial(_built_in, name) for name in BUILT_INS}
 
 
@@ -146,6 +157,8 @@ def revisions_behind(part):
     """Its own, and those of the parts that it is built on."""
     if part in BUILT_INS:
         return _experiment(part).identity().revisions
+    if part == "batches":
+        return revisions_of({part, "streams", "samplers"})
     return revisions_of({part, "streams"} if part in ("draws", "samplers") else {part})
 
 

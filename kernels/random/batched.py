@@ -1,12 +1,16 @@
 """The `rng` of a function that computes many replicates at once."""
 
+import functools
 import math
-from typing import Any
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mcverify.kernels.compiler.jit import Word
-from mcverify.kernels.random.generator.operations import Operations, Size, Values
+from mcverify.kernels.random.generator.methods import METHODS
+from mcverify.kernels.random.generator.operations import Operations, Shape, Size, Values, shape_of
 from mcverify.kernels.random.rng import Rng
 
 
@@ -34,8 +38,14 @@ def each(values: Any) -> Each:
 
     Examples
     --------
-    >>> theta = rng.normal()  # shape (B,)
-    >>> x = rng.normal(mc.each(theta), size=10)  # shape (B, 10): row i has the mean theta[i]
+    >>> import mcverify as mc
+    >>> @mc.experiment(batch=True)
+    ... def error(rng, n: int = 10):
+    ...     theta = rng.normal()  # a number for each replicate
+    ...     x = rng.normal(mc.each(theta), size=n)  # a row for each, around its own theta
+    ...     return x.mean(axis=1) - theta
+    >>> error(mc.Rng(), n=4).shape
+    (3,)
     """
     return Each(np.asarray(values))
 
@@ -108,3 +118,41 @@ class BatchRng(Rng):
 
     def shuffle(self, x: Values, axis: int = 0) -> None:
         self._into(x, self.permutation(x, axis))
+
+
+class Call(NamedTuple):
+    place: tuple[str, int]  # the calling function, and the instruction in it
+    shape: Shape  # of one replicate's draws
+
+
+class RowByRow(BatchRng):
+    """A slow batch, in which no replicate's draws depend on the others. Each replicate fills `copies` rows.
+
+    `source(index, call)` gives the generator for that call of that replicate.
+    """
+
+    def __init__(self, source: Callable[[int, int], np.random.Generator], count: int, copies: int = 1) -> None:
+        super().__init__(count * copies)
+        self.source, self.copies = source, copies
+        self.calls: list[Call] = []
+
+    def _draw(self, name: str, *arguments: Any, out: Values = None, **keywords: Any) -> Values:
+        def part(argument: Any, row: int) -> Any:
+            return self.checked(argument)[row] if isinstance(argument, Each) else argument
+
+        if out is not None and name != "permuted" and keywords.get("size") is None:
+            keywords["size"] = shape_of(out)
+        rows = [
+            getattr(self.source(index, len(self.calls)), name)(
+                *(part(argument, row) for argument in arguments),
+                **{keyword: part(argument, row) for keyword, argument in keywords.items()},
+            )
+            for index, row in enumerate(range(0, self.replicates, self.copies))
+        ]
+        values, caller = np.repeat(np.array(rows), self.copies, axis=0), sys._getframe(1)
+        self.calls.append(Call((caller.f_code.co_name, caller.f_lasti), values.shape[1:]))
+        return values if out is None else self._into(out, values)
+
+
+for _name in METHODS.keys() - {"shuffle"}:  # which calls `permutation`
+    setattr(RowByRow, _name, functools.partialmethod(RowByRow._draw, _name))
