@@ -6,18 +6,17 @@ Numba's own code would leak.
 
 A block starts with Numba's MemInfo, and its data follow on the next cache line:
 
-    0 references   8 destructor   16 its argument, or the next free block   24 data   32 bytes   40 the number 1
-    48 the next block of the chain   56 the size class, log2 of the capacity   -8 what malloc returned
+    0 references   8 destructor   16 its argument, or the next free block   24 data   32 bytes   40 its kind
+    48 the next block of the chain   56 the free list of its size   -8 what malloc returned
 
-An array that a kernel returns is Numba's own, and has 0 in place of that 1.
+The kind is 1 for an array, 2 for a block that may have a destructor, and 0 for an array that a kernel has returned,
+which is Numba's own.
 """
 
 RELEASE = "mcverify_release"  # int64(): frees everything, and says whether an allocation has failed
 NUMBAS_FREE = "mcverify_numbas_free"  # the loader must define it
 
-REFERENCE_COUNTS = """
-declare void @NRT_MemInfo_call_dtor(ptr)
-
+RUNTIME = """
 define void @NRT_incref(ptr %block) alwaysinline {
   %is_null = icmp eq ptr %block, null
   br i1 %is_null, label %done, label %count
@@ -40,7 +39,15 @@ count:
   %is_last = icmp eq i64 %new, 0
   br i1 %is_last, label %free, label %done
 free:
-  call void @NRT_MemInfo_call_dtor(ptr %block)
+  %at_mark = getelementptr i8, ptr %block, i64 40
+  %mark = load i64, ptr %at_mark
+  %is_plain = icmp eq i64 %mark, 1
+  br i1 %is_plain, label %plain, label %other
+plain:
+  call void @set_aside(ptr %block)
+  br label %done
+other:
+  call void @NRT_MemInfo_call_dtor(ptr %block) cold
   br label %done
 done:
   ret void
@@ -51,9 +58,7 @@ define ptr @NRT_MemInfo_data_fast(ptr %block) alwaysinline {
   %data = load ptr, ptr %at_data
   ret ptr %data
 }
-"""
 
-ALLOCATOR = """
 @free_lists = internal global [65 x ptr] zeroinitializer
 @chain = internal global ptr null
 @has_failed = internal global i64 0
@@ -87,14 +92,17 @@ link:
   %others = load ptr, ptr @chain
   store ptr %others, ptr %at_chain
   store ptr %block, ptr @chain
-  %at_class = getelementptr i8, ptr %block, i64 56
-  store i64 %class, ptr %at_class
+  %at_list = getelementptr i8, ptr %block, i64 56
+  %list = getelementptr ptr, ptr @free_lists, i64 %class
+  store ptr %list, ptr %at_list
+  %at_destructor = getelementptr i8, ptr %block, i64 8
+  store ptr null, ptr %at_destructor
   %at_mark = getelementptr i8, ptr %block, i64 40
   store i64 1, ptr %at_mark
   ret ptr %block
 }
 
-define ptr @NRT_MemInfo_alloc_dtor(i64 %bytes, ptr %destructor) {
+define internal ptr @take(i64 %bytes) alwaysinline {
 entry:
   %at_least_a_line = or i64 %bytes, 63
   %zeros = call i64 @llvm.ctlz.i64(i64 %at_least_a_line, i1 true)
@@ -117,22 +125,34 @@ fail:
 start:
   %block = phi ptr [%waiting, %reuse], [%fresh, %grow]
   store i64 1, ptr %block
-  %at_destructor = getelementptr i8, ptr %block, i64 8
-  store ptr %destructor, ptr %at_destructor
   %at_data = getelementptr i8, ptr %block, i64 24
   %data = getelementptr i8, ptr %block, i64 64
   store ptr %data, ptr %at_data
+  ret ptr %block
+}
+
+define ptr @NRT_MemInfo_alloc_aligned(i64 %bytes, i32 %alignment) alwaysinline {
+  %block = call ptr @take(i64 %bytes)
+  ret ptr %block
+}
+
+define ptr @NRT_MemInfo_alloc_dtor(i64 %bytes, ptr %destructor) noinline {
+  %block = call ptr @take(i64 %bytes)
+  %is_null = icmp eq ptr %block, null
+  br i1 %is_null, label %done, label %describe
+describe:
+  %at_destructor = getelementptr i8, ptr %block, i64 8
+  store ptr %destructor, ptr %at_destructor
   %at_bytes = getelementptr i8, ptr %block, i64 32
   store i64 %bytes, ptr %at_bytes
+  %at_mark = getelementptr i8, ptr %block, i64 40
+  store i64 2, ptr %at_mark
+  br label %done
+done:
   ret ptr %block
 }
 
-define ptr @NRT_MemInfo_alloc(i64 %bytes) noinline {
-  %block = call ptr @NRT_MemInfo_alloc_dtor(i64 %bytes, ptr null)
-  ret ptr %block
-}
-
-define ptr @NRT_MemInfo_alloc_aligned(i64 %bytes, i32 %alignment) noinline {
+define ptr @NRT_MemInfo_alloc(i64 %bytes) {
   %block = call ptr @NRT_MemInfo_alloc_dtor(i64 %bytes, ptr null)
   ret ptr %block
 }
@@ -159,16 +179,21 @@ done:
 define void @NRT_MemInfo_call_dtor(ptr %block) noinline {
   %at_mark = getelementptr i8, ptr %block, i64 40
   %mark = load i64, ptr %at_mark
-  %is_ours = icmp eq i64 %mark, 1
+  %is_ours = icmp ne i64 %mark, 0
   br i1 %is_ours, label %ours, label %numbas
 numbas:
   call void @mcverify_numbas_free(ptr %block)
   ret void
 ours:
   call void @destroy(ptr %block)
-  %at_class = getelementptr i8, ptr %block, i64 56
-  %class = load i64, ptr %at_class
-  %list = getelementptr ptr, ptr @free_lists, i64 %class
+  store i64 1, ptr %at_mark
+  call void @set_aside(ptr %block)
+  ret void
+}
+
+define internal void @set_aside(ptr %block) alwaysinline {
+  %at_list = getelementptr i8, ptr %block, i64 56
+  %list = load ptr, ptr %at_list
   %next = load ptr, ptr %list
   %at_next = getelementptr i8, ptr %block, i64 16
   store ptr %next, ptr %at_next

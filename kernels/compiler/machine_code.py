@@ -2,8 +2,6 @@
 
 import contextlib
 import ctypes
-import functools
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -19,7 +17,6 @@ from mcverify.kernels.compiler.deferred import parts_of
 
 _ENTRY = "mcverify_entry"
 _ADDRESS = "numba.dynamic.globals"  # begins the name of a variable that holds an address in this process
-_ALLOCATOR_NAMES = frozenset(re.findall(r"^define (?!internal)\w+ @(\w+)", allocator.ALLOCATOR, re.MULTILINE))
 
 
 class LinkError(Exception):
@@ -40,8 +37,7 @@ class Copy:
             machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(jit=True)
             use_lmm = config.USE_LLVMLITE_MEMORY_MANAGER
             self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine, use_lmm=use_lmm)
-            for content in code.objects:
-                self._engine.add_object_file(llvm.ObjectFileRef.from_data(content))
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code.content))
             self._engine.finalize_object()
             kind = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, *[ctypes.c_int64] * code.arity)
             self._entry = kind(self._engine.get_function_address(_ENTRY))
@@ -60,14 +56,14 @@ class MachineCode:
     """A function from int64s to an int64, with everything that it calls but for some named C functions."""
 
     def __init__(
-        self, objects: list[bytes], arity: int, symbols: set[str], loaders: list[Callable[[], Any]], is_portable: bool
+        self, content: bytes, arity: int, symbols: set[str], loaders: list[Callable[[], Any]], is_portable: bool
     ) -> None:
-        self.objects, self.arity, self.symbols, self.loaders = objects, arity, symbols, loaders
+        self.content, self.arity, self.symbols, self.loaders = content, arity, symbols, loaders
         self.is_portable = is_portable  # false if it holds an address in this process
         self._idle: list[Copy] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.objects, self.arity, self.symbols, self.loaders, self.is_portable)
+        return type(self), (self.content, self.arity, self.symbols, self.loaders, self.is_portable)
 
     def find_symbols(self) -> None:
         """LLVM ends the process when a symbol is missing, so look first."""
@@ -103,17 +99,23 @@ def link(compiled: Any) -> MachineCode:
 
     _keep_only(module, {_ENTRY, "NRT_incref", "NRT_decref", "NRT_MemInfo_data_fast"})
     _prune_reference_counts(module)
-    _link_text(module, allocator.REFERENCE_COUNTS)
-    _keep_only(module, {_ENTRY})
+    _link_text(module, allocator.RUNTIME)
+    _keep_only(module, {_ENTRY, allocator.RELEASE})
     builder = create_pass_builder(_machine(), opt=3, loop_vectorize=True)
     builder.getModulePassManager().run(module, builder)
 
-    objects, needed = [_machine().emit_object(module), _allocator_object()], _undefined(module) - _ALLOCATOR_NAMES
+    needed = _undefined(module)
     if unknown := [name for name in needed if name.startswith("NRT_")]:
         raise LinkError(f"it manages memory through {min(unknown)}")
     loaders = {load for library in _libraries(compiled.library) for load in library._reload_init}
     holds_address = any(item.name.startswith(_ADDRESS) for item in module.global_variables)
-    code = MachineCode(objects, len(compiled.signature.args), needed, list(loaders), is_portable=not holds_address)
+    code = MachineCode(
+        _machine().emit_object(module),
+        len(compiled.signature.args),
+        needed,
+        list(loaders),
+        is_portable=not holds_address,
+    )
     code.find_symbols()
     return code
 
@@ -160,11 +162,3 @@ def _prune_reference_counts(module: Any) -> None:
 def _undefined(module: Any) -> set[str]:
     items = (*module.functions, *module.global_variables)
     return {item.name for item in items if item.is_declaration and not item.name.startswith("llvm.")}
-
-
-@functools.cache
-def _allocator_object() -> bytes:
-    module = llvm.parse_assembly(str(cpu_target.target_context.create_module("allocator")))
-    _link_text(module, allocator.ALLOCATOR)
-    _run(module, "always_inliner")
-    return bytes(_machine().emit_object(module))

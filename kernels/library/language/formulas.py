@@ -2,14 +2,15 @@
 
 import functools
 import operator
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba import types
 from numba.np import numpy_support
 
-from mcverify.kernels.library.emitting.arrays import Array, as_array, copied, unwrapped
+from mcverify.kernels.library.emitting.arrays import Array, as_array, unwrapped
+from mcverify.kernels.library.emitting.stubs import Stub
 from mcverify.kernels.library.emitting.values import (
     NotCovered,
     NumbaType,
@@ -22,7 +23,8 @@ from mcverify.kernels.library.emitting.values import (
     select,
 )
 from mcverify.kernels.library.functions.reductions import maximum, minimum
-from mcverify.kernels.library.language import loops, numbers
+from mcverify.kernels.library.language import numbers, totals
+from mcverify.kernels.library.language.pending import Pending, assign, computed
 
 UFUNCS: dict[Any, Any] = {
     operator.add: np.add, operator.sub: np.subtract, operator.mul: np.multiply, operator.truediv: np.divide,
@@ -53,65 +55,13 @@ FUSED = frozenset({*_ON_ITEMS, *_ON_REALS, *UFUNCS.values(), np.where, abs})
 
 
 class Formula(NamedTuple):
-    """An operator, a ufunc or np.where, applied to other formulas or to arguments, which are known by position."""
+    """An operator, a ufunc, np.where or a reduction, applied to other formulas or to arguments, known by position."""
 
     operation: Any
     operands: tuple["Formula | int", ...]
 
     def __repr__(self) -> str:
-        return f"{getattr(self.operation, '__module__', '')}.{self.operation.__name__}{self.operands}"
-
-
-class Pending(NamedTuple):
-    """An array that is not yet computed: `function` of one item of each operand."""
-
-    function: Callable[..., Operand]
-    operands: Sequence["Pending | Value"]
-    dtype: NumbaType
-    ndim: int
-
-    def arrays(self) -> Iterator[Array]:
-        for operand in self.operands:
-            if isinstance(operand, Pending):
-                yield from operand.arrays()
-            elif isinstance(operand, Array):
-                yield operand
-
-    def item(self, items: Iterator[Value]) -> Operand:
-        """Takes one item for each of `arrays`."""
-        values = [
-            operand.item(items) if isinstance(operand, Pending) else next(items) if operand.ndim else operand
-            for operand in self.operands
-        ]
-        return cast(self.function(*values), self.dtype)
-
-
-def pending(operand: Pending | Value) -> Pending:
-    if isinstance(operand, Pending):
-        return operand
-    return Pending(lambda item: item, [operand], operand.dtype, operand.ndim)
-
-
-def computed(operand: Pending | Value) -> Operand:
-    if not isinstance(operand, Pending):
-        return operand
-    if operand.ndim == 0:
-        return operand.item(iter(()))
-    arrays = list(operand.arrays())
-    out = loops.new_result(operand.dtype, arrays)
-    loops.fill(out, arrays, operand.item)
-    return out
-
-
-def assign(out: Array, source: Pending | Value) -> None:
-    """out[...] = source, which may read the memory of `out`."""
-    source = pending(source)
-    if not out.type.mutable:
-        raise NotCovered("the array is read-only, since every replicate shares it: change a copy")
-    if source.ndim > out.ndim:
-        raise NotCovered("the value has more dimensions than its place")
-    arrays = [array if array is out else loops.apart_from(out, array, copied) for array in source.arrays()]
-    loops.fill(out, arrays, source.item)
+        return f"{self.operation!r}{self.operands}"
 
 
 def _numpy_type(operand: Pending | Value) -> Any:
@@ -160,6 +110,8 @@ def _is_numeric(operand: Pending | Value) -> bool:
 
 def _applied(formula: Formula, operands: list[Pending | Value]) -> Pending | Value:
     operation = formula.operation
+    if isinstance(operation, Stub):
+        return totals.reduced(operation, operands)
     if operation in UFUNCS and not any(operand.ndim for operand in operands):
         values = list(map(computed, operands))
         if not all(map(numbers.is_number, values)):  # text, tuples or lists

@@ -31,8 +31,8 @@ from mcverify.kernels.library.emitting.values import (
     require,
     select,
 )
-from mcverify.kernels.library.language import formulas, numbers
-from mcverify.kernels.library.language.formulas import Pending
+from mcverify.kernels.library.language import numbers
+from mcverify.kernels.library.language.pending import Pending, assign, computed, pending
 
 
 def _parts(index: Value) -> list[Value]:
@@ -165,7 +165,7 @@ def _storable(array: Array, value: Pending | Value) -> Pending | Value:
 
 
 def _scatter(selection: _Selection, value: Pending | Value) -> None:
-    values = formulas.computed(formulas.pending(value))  # a copy, which cannot overlap its target
+    values = computed(pending(value))  # a copy, which cannot overlap its target
     if values.ndim > len(selection.shape):
         raise NotCovered("the value has more dimensions than its place")
     if values.ndim:
@@ -178,7 +178,7 @@ def _scatter(selection: _Selection, value: Pending | Value) -> None:
 
 def write(container: Value, index: Value, value: Pending | Value) -> None:
     if not isinstance(container, Array):
-        item = formulas.computed(value)
+        item = computed(value)
         if isinstance(container.type, types.List) and numbers.is_number(item) and item.dtype != container.type.dtype:
             numbers.leave_to_python_unless(cast(item, container.type.dtype) == item)  # a list has one type here
         call(operator.setitem, container, index, item)
@@ -189,13 +189,13 @@ def write(container: Value, index: Value, value: Pending | Value) -> None:
             raise NotCovered("it puts an array in the place of one number")
         container[tuple(map(checked_index, parts, container.shape))] = value
     elif not any(part.ndim for part in parts):
-        formulas.assign(_basic(container, parts), value)
+        assign(_basic(container, parts), value)
     elif not _is_whole_mask(container, parts):
         _scatter(_Selection(container, parts), value)
     elif value.ndim == 0:
         _require_shape(parts[0], container.shape)
         operands = [parts[0], cast(value, container.dtype), container]
-        formulas.assign(container, Pending(select, operands, container.dtype, container.ndim))
+        assign(container, Pending(select, operands, container.dtype, container.ndim))
     else:
         _require_shape(parts[0], container.shape)
         if container.ndim > 1 and not container.is_contiguous:

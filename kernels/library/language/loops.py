@@ -19,6 +19,7 @@ from mcverify.kernels.library.emitting.values import (
     Operand,
     Pointer,
     Value,
+    Variable,
     as_value,
     cast,
     each,
@@ -31,6 +32,7 @@ from mcverify.kernels.library.emitting.values import (
 )
 
 _TILE = 256
+_LANES = 4  # of a sum, on every processor, so that its order is the same
 _WORD = ir.IntType(64)
 
 
@@ -42,13 +44,18 @@ def _retyped(array: Array, layout: str) -> Array:
     return Array(array.type.copy(layout=layout), array.llvm)
 
 
-def new_result(dtype: NumbaType, arrays: Sequence[Array]) -> Array:
-    """An array of the shape to which these broadcast, if they do: `fill` checks that."""
-    ndim, shape = max(array.ndim for array in arrays), []
-    for axis in range(-ndim, 0):
+def shape_of(arrays: Sequence[Array]) -> list[Operand]:
+    """The shape to which these broadcast, if they do: the loop checks that."""
+    shape = []
+    for axis in range(-max(array.ndim for array in arrays), 0):
         lengths = [array.shape[axis] for array in arrays if array.ndim >= -axis]
         shape.append(functools.reduce(lambda so_far, length: select(so_far == 1, length, so_far), lengths))
-    if ndim > 1 and all(array.type.layout == "F" for array in arrays if array.ndim > 1):
+    return shape
+
+
+def new_result(dtype: NumbaType, arrays: Sequence[Array]) -> Array:
+    shape = shape_of(arrays)
+    if len(shape) > 1 and all(array.type.layout == "F" for array in arrays if array.ndim > 1):
         return _retyped(empty(shape[::-1], dtype).T, "F")
     return empty(shape, dtype)
 
@@ -81,7 +88,8 @@ class _Walker:
 
     def __init__(self, array: Array, shape: Shape, is_reversed: bool) -> None:
         self.array, steps, fits = array, [as_value(0)] * (len(shape) - array.ndim), []
-        for length, step, wanted in zip(array.shape, array.steps, shape[len(steps) :], strict=True):
+        own = [as_value(1), *array.steps[1:]] if array.type.layout == "F" else array.steps
+        for length, step, wanted in zip(array.shape, own, shape[len(steps) :], strict=True):
             steps.append(select(length == wanted, step, 0))
             fits.append((length == wanted) | (length == 1))
         self.fits, self.steps = _all(fits), steps[::-1] if is_reversed else steps
@@ -96,16 +104,10 @@ class _Walker:
     def address(self, index: Shape) -> Pointer:
         return self.array.data + sum(position * step for position, step in zip(index, self.steps, strict=True))
 
-    def run_at(self, address: Pointer) -> Pointer:
-        return Pointer(address.type, site().builder.select(self.is_dense.llvm, address.llvm, self.buffer.llvm))
 
-    def copy_unless_dense(
-        self, target: Pointer, to_step: Operand, source: Pointer, step: Operand, count: Value
-    ) -> None:
-        builder = site().builder
-        with builder.if_then((~self.is_dense).llvm, likely=False):
-            arguments = [as_value(item).llvm for item in (target, to_step, source, step, count)]
-            builder.call(_strided_copy(builder.module, target.llvm.type), arguments)
+def _copy(target: Pointer, target_step: Operand, source: Pointer, source_step: Operand, count: Value) -> None:
+    arguments = [as_value(item).llvm for item in (target, target_step, source, source_step, count)]
+    site().builder.call(_strided_copy(site().builder.module, target.llvm.type), arguments)
 
 
 def _strided_copy(module: Any, pointer: Any) -> Any:
@@ -133,7 +135,9 @@ def _strided_copy(module: Any, pointer: Any) -> Any:
     return function
 
 
-def _independent_loop(builder: Any, count: Any, body: Callable[[Any], list[Any]], width: int = 0) -> None:
+def _independent_loop(
+    builder: Any, count: Any, body: Callable[[Any], list[Any]], width: int = 0, interleave: int = 1
+) -> None:
     """A loop of at least one turn. `body(index)` returns its loads and stores, which no other turn touches."""
     module, before = builder.module, builder.block
     turn, after = builder.append_basic_block("turn"), builder.append_basic_block("after")
@@ -146,7 +150,7 @@ def _independent_loop(builder: Any, count: Any, body: Callable[[Any], list[Any]]
     index.add_incoming(following, builder.block)
     back_edge = builder.cbranch(builder.icmp_signed("<", following, count), turn, after)
     # Most arrays here are short, and unrolled loops take long to compile.
-    hints = [["llvm.loop.interleave.count", ir.IntType(32)(1)], ["llvm.loop.unroll.disable"]]
+    hints = [["llvm.loop.interleave.count", ir.IntType(32)(interleave)], ["llvm.loop.unroll.disable"]]
     if width:
         hints.append(["llvm.loop.vectorize.width", ir.IntType(32)(width)])
     nodes = [module.add_metadata(hint) for hint in hints]
@@ -158,42 +162,71 @@ def _independent_loop(builder: Any, count: Any, body: Callable[[Any], list[Any]]
     builder.position_at_end(after)
 
 
-def fill(out: Array, arrays: Sequence[Array], compute: Callable[[Iterator[Value]], Operand]) -> None:
-    """out[...] = compute(one item of each array). An array may be `out` itself, and must not overlap it otherwise."""
-    context, builder, is_reversed = site().context, site().builder, out.type.layout == "F"
-    distinct = list({id(array.llvm): array for array in arrays}.values())
-    target, *sources = walkers = [_Walker(array, out.shape, is_reversed) for array in (out, *distinct)]
-    if out.type.layout != "A":
-        target.is_dense = as_value(True)
-    require(_all([source.fits for source in sources]), "operands could not be broadcast together")
-    shape = out.shape[::-1] if is_reversed else out.shape
-    *outer, inner = shape
+def _walk(
+    shape: Shape, arrays: Sequence[Array], out: Array | None, use: Callable[[Iterator[Value]], Operand], interleave: int
+) -> None:
+    """Calls `use` with one item of each array at every position, and stores what it gives in `out`, if there is one."""
+    context, builder = site().context, site().builder
+    is_reversed = (arrays[0] if out is None else out).type.layout == "F"
+    sources = {id(array.llvm): _Walker(array, shape, is_reversed) for array in arrays}
+    targets = [] if out is None else [_Walker(out, shape, is_reversed)]
+    if out is not None and out.type.layout != "A":
+        targets[0].is_dense = as_value(True)
+    walkers = [*sources.values(), *targets]
+    require(_all([source.fits for source in sources.values()]), "operands could not be broadcast together")
+    *outer, inner = shape = shape[::-1] if is_reversed else shape
     if outer:
         is_flat = _all([walker.is_flat(shape) for walker in walkers])
         outer, inner = [select(is_flat, 1, length) for length in outer], select(is_flat, product(shape), inner)
-    tile = select(_all([walker.is_dense for walker in walkers]), inner, _TILE)
+    are_dense = _all([walker.is_dense for walker in walkers])
+    tile = select(are_dense, inner, _TILE)
 
-    def write_tile(index: Shape, count: Value) -> None:
-        place, *addresses = (walker.address(index) for walker in walkers)
-        runs = {}
-        for source, address in zip(sources, addresses, strict=True):
-            source.copy_unless_dense(source.buffer, 1, address, source.steps[-1], count)
-            runs[id(source.array.llvm)] = source.run_at(address)
-        written = target.run_at(place)
+    def visit_tile(index: Shape, count: Value) -> None:
+        places = {walker: walker.address(index) for walker in walkers}
+        runs = {walker: Variable(place) for walker, place in places.items()}
+        with builder.if_then((~are_dense).llvm, likely=False):
+            for walker in walkers:
+                with when(~walker.is_dense):
+                    runs[walker].value = walker.buffer
+                    if walker not in targets:
+                        _copy(walker.buffer, 1, places[walker], walker.steps[-1], count)
+        starts = {walker: run.value.llvm for walker, run in runs.items()}
 
         def turn(position: Any) -> list[Any]:
-            loads = {key: builder.load(builder.gep(run.llvm, [position], inbounds=True)) for key, run in runs.items()}
-            items = (
-                Value(array.dtype, context.data_model_manager[array.dtype].from_data(builder, loads[id(array.llvm)]))
-                for array in arrays
-            )
-            item = context.get_value_as_data(builder, out.dtype, cast(compute(items), out.dtype).llvm)
-            return [*loads.values(), builder.store(item, builder.gep(written.llvm, [position], inbounds=True))]
+            at = {walker: builder.gep(start, [position], inbounds=True) for walker, start in starts.items()}
+            loads = {key: builder.load(at[source]) for key, source in sources.items()}
+            models = context.data_model_manager
+            item = use(Value(one.dtype, models[one.dtype].from_data(builder, loads[id(one.llvm)])) for one in arrays)
+            if out is None:
+                return []
+            item = context.get_value_as_data(builder, out.dtype, cast(item, out.dtype).llvm)
+            return [*loads.values(), builder.store(item, at[targets[0]])]
 
         with when(True):  # what a turn owns is released here
-            _independent_loop(builder, count.llvm, turn)
-        target.copy_unless_dense(place, target.steps[-1], target.buffer, 1, count)
+            _independent_loop(builder, count.llvm, turn, width=0 if targets else _LANES, interleave=interleave)
+        for target in targets:
+            with builder.if_then((~target.is_dense).llvm, likely=False):
+                _copy(places[target], target.steps[-1], target.buffer, 1, count)
 
     for row in each_index(outer):
         for start in each(0, inner, tile):
-            write_tile([*row, start], smaller(inner - start, tile))
+            visit_tile([*row, start], smaller(inner - start, tile))
+
+
+def fill(out: Array, arrays: Sequence[Array], compute: Callable[[Iterator[Value]], Operand]) -> None:
+    """out[...] = compute(one item of each array). An array may be `out` itself, and must not overlap it otherwise."""
+    _walk(out.shape, arrays, out, compute, interleave=1)
+
+
+def total(arrays: Sequence[Array], compute: Callable[[Iterator[Value]], Operand], dtype: NumbaType) -> Operand:
+    """The sum of compute(one item of each array), in 64-bit floats or integers."""
+    builder, result = site().builder, Variable(cast(0, dtype))
+
+    def add(items: Iterator[Value]) -> None:
+        terms = result.value.llvm, cast(compute(items), dtype).llvm
+        result.value = Value(
+            dtype, builder.fadd(*terms, flags=["reassoc"]) if dtype == types.float64 else builder.add(*terms)
+        )
+
+    _walk(shape_of(arrays), arrays, None, add, interleave=2)
+    return result.value

@@ -10,6 +10,7 @@ from mcverify.kernels.library.emitting.usage import Items
 from mcverify.kernels.library.emitting.values import NotCovered, Operand, Value, call
 from mcverify.kernels.library.language import formulas, indexing, numbers
 from mcverify.kernels.library.language.formulas import Formula
+from mcverify.kernels.library.language.pending import computed
 
 _ROUNDINGS: dict[Any, str] = {int: "trunc", round: "rint", math.trunc: "trunc", math.floor: "floor", math.ceil: "ceil"}
 
@@ -18,7 +19,7 @@ class Operation(Stub):
     """A stub that never gives way to Numba's version, which would skip a check. Its name must determine it."""
 
     def __init__(self, name: str, version: Callable[..., Operand]) -> None:
-        self.name, self.version, self.__name__ = name, version, "operation"
+        self.name, self.version, self.__name__, self.is_pure = name, version, "operation", True
 
     def ours(self, positional: Sequence[Value], keywords: dict[str, Value], read: Items = None) -> Operand:
         if keywords:
@@ -31,7 +32,7 @@ class Operation(Stub):
 
 @functools.cache
 def value_of(formula: Formula) -> Operation:
-    return Operation(f"<{formula}>", lambda *values: formulas.computed(formulas.evaluate(formula, values)))
+    return Operation(f"<{formula}>", lambda *values: computed(formulas.evaluate(formula, values)))
 
 
 @functools.cache

@@ -64,8 +64,9 @@ class _Rewrite(FunctionPass):
         compilation, body = state.pipeline.compilation, passes.Body(state.func_ir)
         try:
             passes.require_assignment(body)
+            passes.route_calls(body)
             passes.fuse_operators(body)
-            passes.route_calls(body, compilation.helper_for)
+            passes.fix_objects(body, compilation.helper_for)
         except CannotCompile as obstacle:
             compilation.obstacles.append(obstacle)
             raise numba.TypingError(obstacle.reason) from None

@@ -12,7 +12,7 @@ from numba.core.registry import cpu_target
 
 from mcverify.kernels.library import catalogue
 from mcverify.kernels.library.emitting.stubs import Stub
-from mcverify.kernels.library.language import formulas, operations
+from mcverify.kernels.library.language import formulas, operations, totals
 from mcverify.kernels.library.language.formulas import Formula
 from mcverify.model.compiling import effects
 from mcverify.model.compiling.obstacles import CannotCompile
@@ -148,8 +148,12 @@ def _node_of(body: Body, expression: Any) -> tuple[Any, ...] | None:
         return expression.fn, expression.lhs, expression.rhs
     if _is(expression, "unary") and expression.fn in formulas.UFUNCS:
         return expression.fn, expression.value
-    if _is(expression, "call") and not expression.kws and expression.vararg is None:
-        callee, count = body.object_of(expression.func), len(expression.args)
+    if _is(expression, "call") and expression.vararg is None:
+        callee, count, keywords = body.object_of(expression.func), len(expression.args), dict(expression.kws)
+        if isinstance(callee, Stub) and totals.takes(callee, count, keywords):
+            return callee, *expression.args, *keywords.values()
+        if keywords:
+            return None
         if callee is pow and count == 2:
             return operator.pow, *expression.args
         if _is_own_ufunc(callee) and count == getattr(callee, "nin", 3 if callee is np.where else 1):
@@ -163,6 +167,8 @@ def _may_change_memory(body: Body, statement: Any) -> bool:
     if not _is(statement.value, "call"):
         return False
     callee, source = body.object_of(statement.value.func), body.source_of(statement.value.func)
+    if isinstance(callee, Stub):
+        return not callee.is_pure or "out" in dict(statement.value.kws)
     name = getattr(source, "attr", "") if callee is ABSENT else getattr(callee, "__name__", "")
     if name in effects.CHANGING_FUNCTIONS or "out" in dict(statement.value.kws):
         return True
@@ -228,8 +234,8 @@ def fuse_operators(body: Body) -> None:
     body.edit(rewrite)
 
 
-def route_calls(body: Body, helper_for: Callable[[Any], Any]) -> None:
-    """Calls and subscripts go to our library, and the user's helpers are compiled in this way too."""
+def route_calls(body: Body) -> None:
+    """Calls and subscripts go to our library, but for the calls that are nodes of formulas."""
 
     def replacement(callee: Any) -> Any:
         if isinstance(callee, Stub):
@@ -250,7 +256,7 @@ def route_calls(body: Body, helper_for: Callable[[Any], Any]) -> None:
 
     def rewrite(statement: Any) -> Iterator[Any]:
         value, place = statement.value if isinstance(statement, ir.Assign) else None, statement.loc
-        if _is(value, "call"):
+        if _is(value, "call") and not _node_of(body, value):
             yield from call(statement)
         elif _is(value, "getitem", "static_getitem"):
             stub = catalogue.replacement_for(_hashable(body.object_of(value.value)))
@@ -269,16 +275,20 @@ def route_calls(body: Body, helper_for: Callable[[Any], Any]) -> None:
             yield statement
 
     body.edit(rewrite)
-    _fix_objects(body, helper_for)
+    _drop_unread(body)
 
 
-def _fix_objects(body: Body, helper_for: Callable[[Any], Any]) -> None:
-    """Each chain of attributes from a global becomes the object at its end, and what nothing reads is dropped."""
+def _drop_unread(body: Body) -> None:
     while True:
         uses, count = body.uses(), sum(len(block.body) for block in body.function.blocks.values())
-        body.edit(functools.partial(_unless_unread, body, uses))
+        body.edit(functools.partial(_unless_unread, uses))
         if count == sum(len(block.body) for block in body.function.blocks.values()):
             break
+
+
+def fix_objects(body: Body, helper_for: Callable[[Any], Any]) -> None:
+    """Each chain of attributes from a global becomes the object at its end, or what stands in for that."""
+    _drop_unread(body)
 
     def fix(statement: Any) -> Iterator[Any]:
         value = statement.value if isinstance(statement, ir.Assign) else None
@@ -295,7 +305,7 @@ def _fix_objects(body: Body, helper_for: Callable[[Any], Any]) -> None:
             yield ir.Assign(ir.Global(text, stand_in or item, statement.loc), statement.target, statement.loc)
 
     body.edit(fix)
-    body.edit(functools.partial(_unless_unread, body, body.uses()))
+    _drop_unread(body)
     for block in body.function.blocks.values():
         for statement in block.find_insts(ir.Assign):
             value = statement.value
@@ -310,7 +320,7 @@ def _draws_elsewhere(item: object) -> bool:
     ).startswith("numpy.random")
 
 
-def _unless_unread(body: Body, uses: collections.Counter[str], statement: Any) -> Iterator[Any]:
+def _unless_unread(uses: collections.Counter[str], statement: Any) -> Iterator[Any]:
     is_unread = isinstance(statement, ir.Assign) and not uses[statement.target.name]
     if not (
         is_unread and (isinstance(statement.value, ir.Global | ir.FreeVar | ir.Var) or _is(statement.value, "getattr"))

@@ -33,6 +33,18 @@ def test_formulas_on_arrays():
     assert share_compiled(function) == share_compiled(function, 3, n=300) == 1
 
 
+def test_totals_of_formulas():
+    def function(rng, n=5):
+        x, a, k = rng.normal(size=n), rng.normal(size=(n, 3)), rng.integers(-5, 5, size=n)
+        sums = [np.sum((a - a[0]) ** 2), (a.T * x).mean(), (x > 0).sum(), k.sum(), k.mean(), np.mean(x[::-1] > x)]
+        spreads = [(1e6 + k).var(), x.std(ddof=1), np.var(a[:, 1] * 2, ddof=n - 4), (x > 0).std(), np.std([x[0], 1])]
+        others = [(x > 1).any(), np.all(k), np.count_nonzero(k), x @ (k + 1), np.dot(a[:, 0], x > 0), (k @ k) / 2]
+        empty = [x[:0].sum(), x[:0].mean(), x[:0].all(), x[:0].any(), x[:1].var(ddof=1)]
+        return np.concatenate((np.array(sums), np.array(spreads), np.array(others), np.array(empty)))
+
+    assert share_compiled(function) == share_compiled(function, 3, n=301) == 1
+
+
 def test_updates_that_read_their_own_array():
     def function(rng, n=6):
         x, a = rng.normal(size=n), rng.normal(size=(n, n))
