@@ -87,3 +87,10 @@ def test_a_report_from_before_the_record_is_recognised():
     saved("run/tables/outcomes.tex", edited)
     write_report_files(RUN, SECOND, RUN)
     assert contents() == SECOND | {"tables/outcomes.tex": edited}
+
+
+def test_overwriting_a_run_removes_its_report():
+    mc.run(uniforms(), outcomes=["u"], replicates=64, out=RUN).report()
+    saved("run/figures/mine.png")
+    mc.run(uniforms(), outcomes=["low"], replicates=64, out=RUN, overwrite=True)
+    assert [name for name in contents() if not name.endswith((".parquet", ".lock"))] == ["figures/mine.png"]
