@@ -8,6 +8,7 @@ from rich.console import Group, RenderableType
 from mcverify.errors import InputError
 from mcverify.evidence.kinds import check_of
 from mcverify.model.claims import Claim
+from mcverify.model.comparisons.decorator import Comparison
 from mcverify.model.experiment import Experiment
 from mcverify.results.terminal.overview import line, table
 from mcverify.study.cell_records import Scope, statement_of
@@ -60,13 +61,16 @@ def _experiment(experiment: Experiment, source: Source) -> RenderableType:
     outcomes = [
         (name, f"{outcome.description} (computed only if asked for)" if outcome.costly else outcome.description)
         for name, outcome in experiment.outcomes.items()
+        if name not in experiment.untallied
     ]
+    methods = experiment.method_descriptions() if isinstance(experiment, Comparison) else {}
     paragraphs = (" ".join(paragraph.split()) for paragraph in experiment.description.split("\n\n"))
     return Group(
         line(f"{experiment.name} ({experiment.replicates:,} replicates a cell by default)", "bold"),
         *(line(f"{paragraph}\n") for paragraph in paragraphs),
         table(["parameter", "default", "meaning"], parameters),
         "",
+        Group(table(["method", "meaning"], methods.items()), "") if methods else Group(),
         table(["outcome", "meaning"], outcomes),
         "",
         table(["claim", "statement"], _claims(experiment, source)),

@@ -35,8 +35,9 @@ def _polynomial(coefficients: np.ndarray, fewest: float, df: np.ndarray) -> np.n
 @functools.lru_cache(maxsize=16)
 def _fit(level: float) -> tuple[np.ndarray, float]:
     """Student's quantile is smooth in 1 / df. A polynomial stands for it from where the two are seen to agree."""
+    nodes = chebyshev.chebpts1(_DEGREE + 1)
     for fewest in _FEWEST:
-        series = chebyshev.chebinterpolate(lambda x, low: _exact(level, 2 * low / (x + 1)), _DEGREE, (fewest,))
+        series = chebyshev.chebfit(nodes, _exact(level, 2 * fewest / (nodes + 1)), _DEGREE)
         coefficients, df = chebyshev.cheb2poly(series), fewest / np.linspace(1e-6, 1, 101)
         if np.allclose(_polynomial(coefficients, fewest, df), _exact(level, df), rtol=_TOLERANCE, atol=0):
             return coefficients, fewest

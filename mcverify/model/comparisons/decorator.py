@@ -8,15 +8,17 @@ from typing import Any, NamedTuple, TypeVar, overload
 
 from mcverify.errors import InputError, brief, unknown
 from mcverify.kernels import revisions
+from mcverify.kernels.random.batched import BatchRng, RowByRow
 from mcverify.model.comparisons.arguments import Truth, parameters_of_methods, truth_formula
 from mcverify.model.comparisons.methods import MethodCode, function_behind
 from mcverify.model.comparisons.outcomes import OUTCOMES, UNTALLIED
 from mcverify.model.comparisons.readying import Readier
-from mcverify.model.comparisons.runners import DataRunner, MethodRunner
+from mcverify.model.comparisons.runners import BatchDataRunner, DataRunner
 from mcverify.model.comparisons.simulation import ComparisonSimulation, Part
 from mcverify.model.experiment import Cell, Experiment, Simulation, Terms
 from mcverify.model.functions import randomness, signatures
 from mcverify.model.functions.arguments import Arguments, Preparation
+from mcverify.model.functions.batch import FEW
 from mcverify.model.functions.runner import inspect_code
 from mcverify.model.identity import Identity, identify
 from mcverify.model.layout import Method
@@ -48,6 +50,8 @@ class Comparison(Experiment):
 
     def __call__(self, rng: Any, *arguments: Any, **keywords: Any) -> Any:
         """The function that draws the data, in plain Python: try it with numpy.random.default_rng()."""
+        if self._options.batch and not isinstance(rng, BatchRng):
+            return self.function(RowByRow(lambda index, call: rng, FEW), *arguments, **keywords)
         return self.function(rng, *arguments, **keywords)
 
     @overload
@@ -56,7 +60,7 @@ class Comparison(Experiment):
     ) -> Function: ...
     @overload
     def method(
-        self, *, name: str = ..., compile: bool | None = ..., batch: bool = ...
+        self, /, *, name: str = ..., compile: bool | None = ..., batch: bool = ...
     ) -> Callable[[Function], Function]: ...
     def method(
         self, function: Any = None, /, *, name: str = "", compile: bool | None = None, batch: bool = False
@@ -145,8 +149,9 @@ class Comparison(Experiment):
         """Of the data and of how they are measured. Each method has a digest of its own."""
         parameters = signatures.parameters_model(self.name, *self._of_data())
         terms = self._options.truth, self.terms["level"], self.terms["null"], self._options.batch
+        parts = (*revisions.FUNCTIONS, "batches") if self._options.batch else revisions.FUNCTIONS
         code = [self.function, self.preparation, parameters, terms]
-        return identify(code, self.function.__module__ or "__main__", revisions.FUNCTIONS)
+        return identify(code, self.function.__module__ or "__main__", parts)
 
     def methods(self) -> tuple[Method, ...]:
         if not self._methods:
@@ -156,6 +161,9 @@ class Comparison(Experiment):
         own = self._of_methods()
         return tuple(code.identified(own) for code in self._methods.values())
 
+    def method_descriptions(self) -> dict[str, str]:
+        return {name: " ".join((code.function.__doc__ or "").split()) for name, code in self._methods.items()}
+
     def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
         methods, codes, optional = self.methods(), list(self._methods.values()), self._of_methods()
         preparations = [self.preparation, *(code.preparation for code in codes)]
@@ -164,14 +172,11 @@ class Comparison(Experiment):
             randomness.refuse_unseeded_generator(preparation)
         shared = [Preparation(self.preparation)] if self.preparation else []
         data_part = Part(
-            DataRunner(self.function, self._options.compile, self._options.batch),
+            BatchDataRunner(self.function) if self._options.batch else DataRunner(self.function, self._options.compile),
             Arguments(self.name, signatures.named_arguments(self.function, 1), shared),
         )
         method_parts = tuple(
-            Part(
-                MethodRunner(code.function, code.name, code.varying, code.compile, code.batch),
-                Arguments(code.name, code.arguments, [*shared, *code.preparations()], optional),
-            )
+            Part(code.runner(), Arguments(code.name, code.arguments, [*shared, *code.preparations()], optional))
             for code in codes
         )
         members = {

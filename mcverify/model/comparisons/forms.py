@@ -2,10 +2,12 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+
+from mcverify.model.functions.program import WrongOutcomes
 
 _NUMBERS = frozenset({bool, int, float, np.bool_, np.int64, np.float64})
 _UNCHANGING = _NUMBERS | {str, type(None)}
@@ -62,7 +64,7 @@ def leaves_of(form: Form) -> list[Leaf]:
 def parts_of(form: Form, data: Any) -> list[Any] | None:
     """The value of each leaf, if the data have this form."""
     if isinstance(form, Group):
-        if type(data) is not form.kind or len(data) != len(form.members):
+        if not isinstance(data, tuple) or type(data) is not form.kind or len(data) != len(form.members):
             return None
         found = [parts_of(member, item) for member, item in zip(form.members, data, strict=True)]
         return None if None in found else [part for parts in found for part in parts or ()]
@@ -91,6 +93,43 @@ def copy_of(data: Any) -> Any:
     return copy.deepcopy(data)
 
 
+def mapped(function: Callable[..., Any], *alike: Any) -> Any:
+    """Data like the first, each of whose arrays and numbers is the function of those in its place."""
+    first = alike[0]
+    if type(first) is tuple or _is_record(first):
+        return _like(type(first), [mapped(function, *members) for members in zip(*alike, strict=True)])
+    if type(first) is dict:
+        return {name: mapped(function, *(data[name] for data in alike)) for name in first}
+    if not isinstance(first, np.ndarray | np.generic | int | float):
+        raise WrongOutcomes(
+            f"batch=True needs arrays and numbers, or tuples or dicts of those, not {type(first).__name__}"
+        )
+    return function(*alike)
+
+
+def arrays_in(data: Any) -> list[np.ndarray]:
+    found: list[np.ndarray] = []
+    mapped(lambda part: found.append(np.asarray(part)), data)
+    return found
+
+
+def rows_of(batch: Any, rows: int | np.ndarray) -> Any:
+    """A copy of one replicate's data, or of several."""
+    return mapped(lambda array: array.take(rows, axis=0) if array.flags.c_contiguous else array[rows].copy(), batch)
+
+
+def joined(join: Callable[[Sequence[Any]], np.ndarray], pieces: Sequence[Any]) -> Any:
+    try:
+        return mapped(lambda *parts: join(parts), *pieces)
+    except (ValueError, KeyError):
+        raise WrongOutcomes("a method with batch=True needs data that have one shape in all replicates") from None
+
+
+def stacked(replicates: Sequence[Any]) -> Any:
+    """With a first axis of replicates."""
+    return joined(np.array, replicates)
+
+
 def named_arrays(data: Any, name: str = "") -> dict[str, np.ndarray]:
     """The arrays and numbers within the data, under the names of their fields, keys or columns."""
     members: Mapping[Any, Any]
@@ -108,7 +147,7 @@ def named_arrays(data: Any, name: str = "") -> dict[str, np.ndarray]:
         return {name or "data": np.asarray(data)}
     else:
         return {}
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for key, member in members.items():
         found |= named_arrays(member, f"{name}{key}" if not name or str(key).startswith("[") else f"{name}.{key}")
     return found

@@ -43,25 +43,34 @@ class Listener:
         self._heard: dict[Origin, set[str]] = {}
 
     @contextlib.contextmanager
-    def listening(self) -> Iterator[None]:
-        """Every warning is heard, whatever filters the user's session has, so that all workers count alike."""
+    def listening(self, share: float = 1.0) -> Iterator[None]:
+        """Every warning is heard, whatever filters the user's session has, so that all workers count alike.
+
+        `share` is the part of the time that goes on replicates which are counted.
+        """
         with FILTERS_LOCK, warnings.catch_warnings(action="always"), np.errstate(all="warn", under="ignore"):
             for category in _IGNORED:
                 warnings.simplefilter("ignore", category)
             warnings.showwarning = self._hear
             self._progress, self._began = position.current().numbers, time.perf_counter()
-            self._is_first = self._function not in _called
+            self._is_first, self._share = self._function not in _called, share
             position.current().counter = None
             yield
-            self.log.seconds += time.perf_counter() - self._began
+            self.log.seconds += self._seconds()
+
+    def _seconds(self) -> float:
+        return self._share * (time.perf_counter() - self._began)
 
     def call(self, replicate: int, function: Callable[[int], Any]) -> Any:
         """function(replicate), or FAILED."""
         self._progress[position.REPLICATE] = replicate
         return self.call_for(range(replicate, replicate + 1), function)
 
-    def call_for(self, replicates: range, function: Callable[[int], Any]) -> Any:
-        """One call, with the first of these replicates, whose messages count for all of them."""
+    def call_for(self, replicates: range, function: Callable[[int], Any], only_if_quiet: bool = False) -> Any:
+        """One call, with the first of these replicates, whose messages count for all of them.
+
+        With `only_if_quiet`, any message makes it FAILED, and is not counted.
+        """
         try:
             value = function(replicates.start)
         except MemoryError:  # a fault of the machine, and not of the replicate
@@ -72,6 +81,12 @@ class Listener:
             category = "" if isinstance(error, WrongOutcomes) else type(error).__name__
             place = self._place(reversed(list(traceback.walk_tb(error.__traceback__))))
             self._heard[Origin(ERROR, category, place, self._is_of_data)], value = {_text(error)}, FAILED
+        if self._heard and only_if_quiet:
+            self._heard = {}
+            return FAILED
+        if self._heard and len(replicates) > 1:
+            whole = f", somewhere in a batch of {len(replicates)}"
+            self._heard = {origin: {text + whole for text in texts} for origin, texts in self._heard.items()}
         if self._heard or self._is_first:
             self._count(range(max(replicates.start, self.counted.start), min(replicates.stop, self.counted.stop)))
         return value
@@ -81,7 +96,7 @@ class Listener:
         if self._is_first:
             _called.add(self._function)
             self.log.first_calls += len(replicates)
-            self.log.first_seconds += time.perf_counter() - self._began
+            self.log.first_seconds += self._seconds()
             self._is_first = False
         if replicates:
             for origin, texts in heard.items():

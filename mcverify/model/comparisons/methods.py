@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from mcverify.errors import InputError, brief
+from mcverify.kernels.revisions import REVISIONS
+from mcverify.model.comparisons.runners import BatchMethodRunner, MethodRunner
 from mcverify.model.compiling.references import Function
 from mcverify.model.functions import signatures
 from mcverify.model.functions.arguments import Preparation
@@ -67,6 +69,11 @@ class MethodCode:
     def preparations(self) -> list[Preparation]:
         return [Preparation(self.preparation, self.function)] if self.preparation else []
 
+    def runner(self) -> MethodRunner:
+        if self.batch:
+            return BatchMethodRunner(self.function, self.name, self.varying)
+        return MethodRunner(self.function, self.name, self.varying, self.compile)
+
     def reads(self) -> set[str]:
         return {*self.arguments, *(signatures.named_arguments(self.preparation) if self.preparation else ())}
 
@@ -87,4 +94,6 @@ class MethodCode:
         own = self.arguments | (signatures.named_arguments(self.preparation) if self.preparation else {})
         borrowed = [name for name, argument in own.items() if argument.default is argument.empty and name in of_methods]
         defaults = [repr(plain(of_methods[name].default)) for name in borrowed]
-        return Method(self.name, digest(digest_of(self.function), self.batch, defaults).hex()[:32])
+        return Method(
+            self.name, digest(digest_of(self.function), self.batch and REVISIONS["batches"], defaults).hex()[:32]
+        )

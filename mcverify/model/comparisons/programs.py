@@ -78,9 +78,10 @@ class DataProgram(Program):
     @functools.cached_property
     def outline(self) -> Outline:
         listener, deadline, example = self.silent(), time.perf_counter() + _MOST_SECONDS, FAILED
+        one = functools.partial(self._one, Rng(TRIAL_KEY))
         with listener.listening(), randomness.globals_seeded(1):
             for attempt in range(_MOST_TRIES):
-                example = self._example(attempt, listener)
+                example = listener.call(attempt, one)
                 if example is not FAILED or time.perf_counter() > deadline:
                     break
         form = forms.form_of(example)
@@ -91,12 +92,14 @@ class DataProgram(Program):
         """Whether compiled code cannot hold the data."""
         return self.outline.form is None and self.outline.example is not FAILED
 
-    def _example(self, attempt: int, listener: Listener) -> Any:
-        return listener.call(attempt, functools.partial(self._one, Rng(TRIAL_KEY)))
-
     def _one(self, rng: Rng, replicate: int) -> Any:
         rng.restart(replicate)
-        return forms.copy_of(_returned(self.function(rng, **self.arguments)))  # it may use its arrays again
+        return forms.copy_of(self._call(rng))  # the function may use its arrays again
+
+    def _call(self, rng: Rng) -> Any:
+        if (data := self.function(rng, **self.arguments)) is None:
+            raise WrongOutcomes("the function must return the data, and it returned nothing")
+        return data
 
     def empty_columns(self, replicates: range) -> Columns:
         assert self.outline.form is not None
@@ -120,8 +123,9 @@ class DataProgram(Program):
         start = replicate - replicate % self.grain
         return self.draw(TRIAL_KEY, range(start, start + self.grain), self.silent())
 
-    def _store(self, returned: Any, column: np.ndarray) -> None:
-        column[0] = forms.checksum(_returned(returned))
+    def fill_one(self, generators: Sequence[Rng], replicate: int, column: np.ndarray, on_failure: OnFailure) -> None:
+        attempt = Program(lambda rng: forms.checksum(self._call(rng)), {}, DATA, {})
+        attempt.fill_one(generators, replicate, column, on_failure)
 
     def fill_compiled(self, states: Sequence[np.ndarray], first: int, count: int, out: np.ndarray) -> int:
         assert self.compiled is not None and count == 1
@@ -130,12 +134,6 @@ class DataProgram(Program):
             return 0
         out[0, 0] = forms.checksum(columns.one(first))
         return 1
-
-
-def _returned(data: Any) -> Any:
-    if data is None:
-        raise WrongOutcomes("the function must return the data, and it returned nothing")
-    return data
 
 
 class MethodProgram(Program):

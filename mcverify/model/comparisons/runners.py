@@ -5,11 +5,15 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from mcverify.model.comparisons.batches import BatchDataProgram, BatchMethodProgram
+from mcverify.model.comparisons.estimates import STATED
 from mcverify.model.comparisons.forms import Form
 from mcverify.model.comparisons.programs import DATA, ESTIMATE, DataProgram, MethodProgram
 from mcverify.model.compiling.obstacles import CannotCompile
 from mcverify.model.compiling.references import Function, Place
 from mcverify.model.compiling.specialiser import AlwaysRaises
+from mcverify.model.functions import batch
+from mcverify.model.functions.mixing import refuse_mixing
 from mcverify.model.functions.program import Compiled
 from mcverify.model.functions.runner import Case, Runner
 
@@ -54,7 +58,7 @@ def _machine_code(runner: Runner, case: Case, source: DataProgram, takes_rng: bo
 
 
 class DataRunner(Runner):
-    def __init__(self, function: Function, compile: bool | None, batch: bool) -> None:
+    def __init__(self, function: Function, compile: bool | None) -> None:
         super().__init__(function, DATA, compile)
 
     def plain_program(self, case: Case) -> DataProgram:
@@ -69,9 +73,7 @@ class DataRunner(Runner):
 class MethodRunner(Runner):
     must_draw = False
 
-    def __init__(
-        self, function: Function, name: str, varying: Sequence[str], compile: bool | None, batch: bool
-    ) -> None:
+    def __init__(self, function: Function, name: str, varying: Sequence[str], compile: bool | None) -> None:
         super().__init__(function, ESTIMATE, compile)
         self.name, self.varying = name, list(varying)
 
@@ -84,3 +86,32 @@ class MethodRunner(Runner):
         program = MethodProgram(self.in_pure_python, case.arguments, self.varying, case.source)
         program.compiled = _machine_code(self, case, case.source, takes_rng=len(self.varying) > 1)
         return program
+
+
+class BatchDataRunner(DataRunner):
+    def __init__(self, function: Function) -> None:
+        super().__init__(function, compile=False)
+
+    def plain_program(self, case: Case) -> BatchDataProgram:
+        return BatchDataProgram(self.function, case.arguments)
+
+    def ready(self, cases: Sequence[Case], mode: str | None = None, is_checked: bool = False) -> None:
+        super().ready(cases, mode, is_checked)
+        self.mode = batch.MODE
+        if not is_checked:
+            refuse_mixing(self.function, (self.plain_program(case).outcomes for case in cases), ["a value of the data"])
+
+
+class BatchMethodRunner(MethodRunner):
+    def __init__(self, function: Function, name: str, varying: Sequence[str]) -> None:
+        super().__init__(function, name, varying, compile=False)
+
+    def plain_program(self, case: Case) -> BatchMethodProgram:
+        assert isinstance(case, MethodCase)
+        return BatchMethodProgram(self.function, case.arguments, self.varying, case.source)
+
+    def ready(self, cases: Sequence[Case], mode: str | None = None, is_checked: bool = False) -> None:
+        super().ready(cases, mode, is_checked)
+        self.mode = batch.MODE
+        if not is_checked:
+            refuse_mixing(self.function, (self.plain_program(case).outcomes for case in cases), STATED)

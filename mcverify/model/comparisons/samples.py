@@ -40,20 +40,34 @@ class Columns:
     def put(self, replicate: int, data: Any) -> None:
         """Data of another form are left out."""
         for leaf, part in enumerate(forms.parts_of(self.form, data) or ()):
-            start = int(self._entries[leaf, USED])
-            while start + part.size > self.values[leaf].size:
-                self.grow()
-            self.values[leaf][start : start + part.size] = part.ravel()
-            self.indices[leaf][replicate - self.first] = start, *part.shape
-            self._entries[leaf, USED] += part.size
+            self.indices[leaf][replicate - self.first] = self._append(leaf, part), *part.shape
 
-    def put_all(self, arrays: list[np.ndarray]) -> None:
-        """Each leaf's values, with a leading axis of replicates."""
-        for leaf, array in enumerate(arrays):
-            self.values[leaf] = array.ravel()
-            self.indices[leaf][:, 0] = np.arange(len(array)) * math.prod(array.shape[1:])
-            self.indices[leaf][:, 1:] = array.shape[1:]
-        self._note_values()
+    def put_batch(self, replicates: range, batch: Any) -> None:
+        if forms.parts_of(self.form, forms.rows_of(batch, 0)):
+            for leaf, array in enumerate(forms.arrays_in(batch)):
+                index = self.indices[leaf][replicates.start - self.first : replicates.stop - self.first]
+                index[:, 0] = self._append(leaf, array) + np.arange(len(array)) * array[0].size
+                index[:, 1:] = array.shape[1:]
+
+    def _append(self, leaf: int, array: np.ndarray) -> int:
+        """Returns where its values start."""
+        start = int(self._entries[leaf, USED])
+        while start + array.size > self.values[leaf].size:
+            self.grow()
+        self.values[leaf][start : start + array.size] = array.ravel()
+        self._entries[leaf, USED] += array.size
+        return start
+
+    def stacked(self, replicates: np.ndarray) -> Any:
+        """None unless they are all here, and all that are here have one shape."""
+        arrays = []
+        for values, index in zip(self.values, self.indices, strict=True):
+            starts, shapes = index[replicates - self.first, 0], index[index[:, 0] >= 0, 1:]
+            if starts.min() < 0 or (shapes != shapes[0]).any() or not (size := math.prod(shapes[0].tolist())):
+                return None
+            rows = values[: values.size - values.size % size].reshape(-1, *shapes[0])
+            arrays.append(rows.take(starts // size, axis=0))
+        return forms.assembled(self.form, iter(arrays))
 
     def _parts(self, place: int) -> Iterator[Any]:
         for leaf, values, index in zip(self.leaves, self.values, self.indices, strict=True):
@@ -68,11 +82,12 @@ class Columns:
 
 
 class Sample:
-    """A replicate's data are a Python object, or are in the columns, or both. One that is in neither has failed."""
+    """A replicate's data are a Python object, a row of a batch, or in the columns. One that is in none has failed."""
 
     def __init__(self, replicates: range, empty_columns: Callable[[range], Columns]) -> None:
         self.replicates, self._empty_columns = replicates, empty_columns
         self._objects: dict[int, Any] = {}
+        self._batches: dict[range, Any] = {}
         self._columns: Columns | None = None
 
     def add(self, replicate: int, data: Any) -> None:
@@ -80,27 +95,52 @@ class Sample:
         if self._columns:
             self._columns.put(replicate, data)
 
+    def add_batch(self, replicates: range, data: Any) -> None:
+        self._batches[replicates] = data
+
     def columns(self) -> Columns:
         """With every replicate whose data have the cell's usual form."""
         if self._columns is None:
             self._columns = self._empty_columns(self.replicates)
             for replicate, data in self._objects.items():
                 self._columns.put(replicate, data)
+            for replicates, data in self._batches.items():
+                self._columns.put_batch(replicates, data)
         return self._columns
 
     def has_data(self, replicates: range) -> np.ndarray:
+        first = self.replicates.start
         found = self._columns.indices[0][:, 0] >= 0 if self._columns else np.zeros(len(self.replicates), bool)
-        found[np.fromiter(self._objects, int) - self.replicates.start] = True
-        return found[replicates.start - self.replicates.start : replicates.stop - self.replicates.start]
+        found[np.fromiter(self._objects, int) - first] = True
+        for batch in self._batches:
+            found[batch.start - first : batch.stop - first] = True
+        return found[replicates.start - first : replicates.stop - first]
 
     def one(self, replicate: int) -> Any:
         """A copy, which its taker may change."""
         if replicate in self._objects:
             return forms.copy_of(self._objects[replicate])
+        for batch, data in self._batches.items():
+            if replicate in batch:
+                return forms.rows_of(data, replicate - batch.start)
         return self.columns().one(replicate)
+
+    def stacked(self, replicates: np.ndarray) -> Any:
+        """A copy of these replicates, which are in order, along a first axis."""
+        pieces = [
+            forms.rows_of(data, rows - batch.start)
+            for batch, data in self._batches.items()
+            if (rows := replicates[(replicates >= batch.start) & (replicates < batch.stop)]).size
+        ]
+        if pieces:
+            return forms.joined(np.concatenate, pieces) if pieces[1:] else pieces[0]
+        found = self._columns.stacked(replicates) if self._columns else None
+        return forms.stacked(list(map(self.one, replicates.tolist()))) if found is None else found
 
     def size(self) -> float:
         """Roughly, the bytes of one replicate."""
+        if self._batches:
+            return sum(array[0].nbytes for array in forms.arrays_in(next(iter(self._batches.values())))) + 8
         if self._columns and len(self._objects) < len(self.replicates):
             return sum(array.nbytes for array in (*self._columns.values, *self._columns.indices)) / len(self.replicates)
         arrays = forms.named_arrays(next(iter(self._objects.values()), None)).values()

@@ -81,8 +81,9 @@ def _as_outcomes(returns: Returns, returned: Value) -> Operand:
 
 @functools.cache
 def conversion(returns: Returns) -> Operation:
-    conversions = {"outcomes": functools.partial(_as_outcomes, returns), "estimate": as_stated, "data": as_value}
-    return Operation(f"<{returns}>", conversions[returns.kind])
+    if returns.kind == "outcomes":
+        return Operation(f"<{returns}>", functools.partial(_as_outcomes, returns))
+    return Operation(f"<{returns}>", as_stated if returns.kind == "estimate" else as_value)
 
 
 def evaluation(function: Any, slots: tuple[Any, ...], returns: Returns, helper_for: Callable[[Any], Any]) -> Operation:
