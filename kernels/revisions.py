@@ -25,6 +25,7 @@ REVISIONS = {
     "wald": 1,
     "generalization": 1,
     "penalized": 1,
+    "classics": 1,  # and the others that are written as functions
 }
 
 FUNCTIONS = ("streams", "generator", "samplers", "numpy")  # the parts that any function of a user's may use
@@ -41,6 +42,10 @@ _PARTS_BY_PACKAGE = {
     "experiments.lasso.inference": ("lasso_inference", "lasso_solvers", *_BUILT_IN),
     "experiments.regression.wald": ("wald", *_BUILT_IN),
     "experiments.regression.generalization": ("generalization", *_BUILT_IN),
+    "experiments.classics": ("classics",),
+    "experiments.erm.covering": ("classics",),
+    "experiments.regression.ridge": ("classics",),
+    "experiments.regression.heavy_folds": ("classics",),
     "experiments.regression.penalized": ("penalized", "lasso_solvers", *_BUILT_IN),
 }
 

@@ -18,7 +18,7 @@ import twins
 import mcverify as mc
 from mcverify.kernels import draws, lasso_path, solve_lasso
 from mcverify.kernels.revisions import REVISIONS, revisions_of
-from mcverify.study.discovery import find_experiment
+from mcverify.study.discovery import experiment_names, find_experiment
 
 FOLDER = Path(__file__).parent / "data" / "known_answers"
 KEY = np.uint64(0x0123456789ABCDEF)
@@ -148,15 +148,21 @@ def _numpy():
     yield "functions", np.hstack(values)
 
 
+def _classics():
+    for name in experiment_names():
+        if "classics" in _experiment(name).identity().revisions:
+            yield name, _simulated(_experiment(name), 20)
+
+
 CASES = {"streams": _streams, "generator": _generator, "samplers": _samplers, "numpy": _numpy, "draws": _draws}
 CASES |= {"batches": _batches, "lasso_solvers": _lasso_solvers}
-CASES |= {name: functools.partial(_built_in, name) for name in BUILT_INS}
+CASES |= {name: functools.partial(_built_in, name) for name in BUILT_INS} | {"classics": _classics}
 
 
 def revisions_behind(part):
     """Its own, and those of the parts that it is built on."""
-    if part in BUILT_INS:
-        return _experiment(part).identity().revisions
+    if part in BUILT_INS or part == "classics":
+        return _experiment("ridge" if part == "classics" else part).identity().revisions
     if part == "batches":
         return revisions_of({part, "streams", "samplers"})
     return revisions_of({part, "streams"} if part in ("draws", "samplers") else {part})

@@ -81,7 +81,11 @@ def test_a_docstrings_example(name):
 
 
 def test_every_claim_is_documented():
-    manual = "".join(page.read_text(encoding="utf-8") for page in (ROOT / "docs/experiments").iterdir())
+    manual = "".join(
+        page.read_text(encoding="utf-8")
+        for page in PAGES
+        if page.parent.name == "experiments" or page.stem == "classics"
+    )
     for name in experiment_names():
         assert [claim for claim in find_experiment(name, Path())[0].claims if f"`{claim}`" not in manual] == []
 

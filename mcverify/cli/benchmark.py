@@ -1,4 +1,4 @@
-"""`mcverify bench`: this machine's speed on each installed experiment, at its defaults."""
+"""`mcverify bench`: this machine's speed on each installed kernel, at its defaults."""
 
 import contextlib
 import platform
@@ -11,7 +11,7 @@ import pyarrow as pa
 from rich.console import Group, RenderableType
 
 from mcverify.api.run import run
-from mcverify.model.experiment import Experiment
+from mcverify.model.experiment import Experiment, Simulation
 from mcverify.results.terminal import overview
 from mcverify.storage.folder import refuse_foreign_table
 from mcverify.study.discovery import experiment_names, find_experiment
@@ -36,7 +36,8 @@ def measure(out: Path, threads: int | None, device: str, seconds: float) -> pa.T
     for name in experiment_names():
         experiment = find_experiment(name, Path())[0]
         has_defaults = not any(field.is_required() for field in experiment.parameters.model_fields.values())
-        if has_defaults and (device != "cuda" or experiment.simulation.has_gpu_kernel()):
+        is_kernel = experiment.simulation.mode == Simulation.mode
+        if has_defaults and is_kernel and (device != "cuda" or experiment.simulation.has_gpu_kernel()):
             for count in counts:
                 rate = _rate(experiment, seconds, threads=count, device=device)
                 rows.append({"experiment": name, "device": device, "threads": count, "replicates_per_second": rate})

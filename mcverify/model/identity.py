@@ -54,7 +54,7 @@ def identify(subject: object, home: str | None, parts: Iterable[str] = ()) -> Id
     """
     home = home or "__main__"  # a function made by `exec` has none
     if home.startswith("mcverify."):
-        return Identity("", revisions.revisions_of(revisions.parts_behind(home)))
+        return Identity("", revisions.revisions_of({*parts, *revisions.parts_behind(home)}))
     walk = _Walk(home, state=set())
     digest = walk.digest(subject)
     if state := walk.written():

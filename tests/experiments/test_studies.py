@@ -1,9 +1,9 @@
 import pyarrow.parquet as pq
 import pytest
 from helpers import invoke
+from known_answers import BUILT_INS
 
 import mcverify as mc
-from mcverify.study.discovery import experiment_names
 
 
 @pytest.fixture(scope="module")
@@ -48,4 +48,4 @@ def test_every_claim_of_the_paper_says_something_in_the_gem_study():
 def test_bench_stores_a_rate_for_each_experiment():
     assert invoke("bench", "--seconds", 0.01, "--threads", 1).exit_code == 0
     table = pq.read_table("results/bench/bench.parquet").to_pandas()
-    assert table.query("replicates_per_second > 0")["experiment"].tolist() == experiment_names()
+    assert table.query("replicates_per_second > 0")["experiment"].tolist() == sorted(BUILT_INS)

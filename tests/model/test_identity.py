@@ -142,7 +142,9 @@ def test_a_function_with_no_source_is_followed_and_may_keep_a_cache():
 def test_our_code_counts_by_the_revisions_of_the_parts_that_are_used():
     for name in experiment_names():
         identity = find_experiment(name, Path())[0].identity()
-        assert identity.digest == "" and {name, "streams"} <= set(identity.revisions)
+        assert (
+            identity.digest == "" and "streams" in identity.revisions and {name, "classics"} & set(identity.revisions)
+        )
     assert set(load(model("", "0")).identity().revisions) == {"streams", "generator", "samplers", "numpy"}
     for definitions, value in [
         ("from mcverify.kernels import solve_lasso", "solve_lasso"),

@@ -97,6 +97,7 @@ def users_function(item: Any, home: str) -> Function | None:
         return None
     module = str(function.__globals__.get("__name__", "__main__"))
     is_at_home = module.partition(".")[0] == home.partition(".")[0] != "mcverify"
+    is_at_home |= module.startswith("mcverify.experiments.")  # some are written just as a user's are
     return function if is_at_home or not is_installed(module) or vars(function).get("is_compilable") else None
 
 

@@ -1,0 +1,1 @@
+"""The classic inequalities, each written as a user would write it."""
