@@ -17,25 +17,27 @@ from mcverify.kernels.compiler.jit import Array, Word, address_of, brief_routine
 from mcverify.kernels.numerics.elementary import as_bits
 from mcverify.kernels.numerics.linear import copy
 from mcverify.kernels.numerics.scratch import aligned_rows
+from mcverify.kernels.random import chains
 from mcverify.kernels.random.draws import BITS, UNIFORM, fill_firsts, fill_rows
 from mcverify.kernels.random.streams import uniform
 
 SOURCES = 3  # BITS, NORMAL and EXPONENTIAL, each from the substream of its own number
 _AREA = 2048
-_WIDEST = 512
+HEAD = 256  # a source's draws that come straight from Philox. Starting the chains costs as much as a hundred
 
 # A state is an array of int64: these entries, then one of each of the next for every source, then the buffers.
 KEY, _SEEN, HAS_SPILLED, REPLICATE = range(4)
 _CURSOR, _END, _WIDTH, _FETCHED, _FETCHED_FOR, _SPILLS, _SPILLED_DRAWS, _SINCE, _USUAL = range(4, 40, 4)
 _PREFETCH, _REFILL = 40, 41  # addresses: linking these in would triple the time to compile a user's function
-_HEADER = 43
-_SIZE = _HEADER + 2 * SOURCES * _AREA
+_CHAINS = 43
+_HEADER = _CHAINS + SOURCES * chains.STATE_WORDS
+SIZE = _HEADER + 2 * SOURCES * _AREA
 
 
 def _view(kind: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         array = context.make_array(kind)(context, builder)
-        length, item = (context.get_constant(types.intp, value) for value in (_SIZE, 8))
+        length, item = (context.get_constant(types.intp, value) for value in (1 << 59, 8))  # spare room has no limit
         data = builder.inttoptr(arguments[0], array.data.type)
         context.populate_array(array, data=data, shape=[length], strides=[item], itemsize=item, meminfo=None)
         return array._getvalue()
@@ -44,12 +46,12 @@ def _view(kind: Any) -> Any:
 
 
 @intrinsic
-def _integers_at(typing_context: Any, address: Any) -> Any:
+def integers_at(typing_context: Any, address: Any) -> Any:
     return _view(types.int64[::1])
 
 
 @intrinsic
-def _floats_at(typing_context: Any, address: Any) -> Any:
+def floats_at(typing_context: Any, address: Any) -> Any:
     return _view(types.float64[::1])
 
 
@@ -74,10 +76,13 @@ def _rarely(typing_context: Any, condition: Any) -> Any:
     return types.boolean(types.boolean), generate
 
 
-def new_state(key: Word, replicate: int) -> Array:
-    """Functions here take a state's address, so that handing it around counts no references. Keep it alive."""
+def new_state(key: Word, replicate: int, spare: int = 0) -> Array:
+    """Functions here take a state's address, so that handing it around counts no references. Keep it alive.
+
+    The `spare` entries from SIZE on are the caller's.
+    """
     # What every replicate writes, from REPLICATE to the ends, fills one cache line.
-    state = aligned_rows(1, _SIZE + 8)[0, 8 - REPLICATE :].view(np.int64)
+    state = aligned_rows(1, SIZE + spare + 8)[0, 8 - REPLICATE :].view(np.int64)
     state[:_HEADER] = 0
     state[_FETCHED_FOR : _FETCHED_FOR + SOURCES] = -1
     state[KEY], state[REPLICATE] = np.uint64(key).view(np.int64), replicate
@@ -93,25 +98,25 @@ def _shared_area(source: int) -> int:
 @inline
 def prefetch(address: int, first: int, remaining: int) -> int:
     """Draw ahead for some replicates from `first` on, and return for how many."""
-    return _call(_integers_at(address)[_PREFETCH], address, first, remaining)
+    return _call(integers_at(address)[_PREFETCH], address, first, remaining)
 
 
 @callback
 def _prefetch(address: int, first: int, remaining: int) -> int:
-    state, widest = _integers_at(address), 1
+    state, widest = integers_at(address), 1
     for source in range(SOURCES):
         state[_CURSOR + source] = state[_END + source]  # a replicate that raised an exception never finished
         spills = state[_SPILLS + source]
         if spills > 0 and 8 * spills >= state[_SEEN] - state[_SINCE + source]:
             usual = state[_USUAL + source] = (state[_SPILLED_DRAWS + source] + spills - 1) // spills
-            state[_WIDTH + source] = 1 if usual == 1 else usual + usual % 2 if usual <= _WIDEST else 0
+            state[_WIDTH + source] = 1 if usual == 1 else usual + usual % 2 if usual <= HEAD else 0
             state[_SPILLS + source] = state[_SPILLED_DRAWS + source] = 0
             state[_SINCE + source] = state[_SEEN]
         widest = max(widest, state[_WIDTH + source])
     lanes = min(remaining, _AREA // widest, 1 + 4 * state[_SEEN])
     for source in range(SOURCES):
         width, start = state[_WIDTH + source], _shared_area(source)
-        area = _floats_at(address)[start : start + lanes * width]
+        area = floats_at(address)[start : start + lanes * width]
         if width == 1:
             fill_firsts(source, np.uint64(state[KEY]), first, source, area)
         else:
@@ -123,13 +128,13 @@ def _prefetch(address: int, first: int, remaining: int) -> int:
 @inline
 def widths_of(address: int) -> tuple[int, int, int]:
     """How many draws of each source `prefetch` made for a replicate."""
-    state = _integers_at(address)
+    state = integers_at(address)
     return state[_WIDTH], state[_WIDTH + 1], state[_WIDTH + 2]
 
 
 @inline
 def begin(address: int, replicate: int, lane: int, widths: tuple[int, int, int]) -> None:
-    state = _integers_at(address)
+    state = integers_at(address)
     state[REPLICATE] = replicate
     for source in range(SOURCES):
         if widths[source]:  # the others stay empty
@@ -140,7 +145,7 @@ def begin(address: int, replicate: int, lane: int, widths: tuple[int, int, int])
 @inline
 def finish(address: int) -> None:
     """Note how much a replicate used of each source that ran out, and drop the rest."""
-    state = _integers_at(address)
+    state = integers_at(address)
     if _rarely(state[HAS_SPILLED] != 0):
         state[HAS_SPILLED] = False
         for source in range(SOURCES):
@@ -154,18 +159,24 @@ def finish(address: int) -> None:
 @callback
 def _refill(address: int, source: int, asked: int) -> int:
     """Fetch more of this replicate's draws, and return the new cursor."""
-    state, start = _integers_at(address), _shared_area(source) + _AREA
+    state, start = integers_at(address), _shared_area(source) + _AREA
     is_first = state[_FETCHED_FOR + source] != state[REPLICATE]
     fetched = state[_WIDTH + source] if is_first else state[_FETCHED + source]
     skipped = fetched % 2  # draws come in pairs
     fetched -= skipped
     expected = state[_USUAL + source] - fetched
-    size = min(_AREA, (max(asked, expected if expected > 0 else fetched // 4) + 63) // 64 * 64)
-    # The index has 32 bits, so a replicate that outruns it goes on in a substream of its own.
-    substream, position = source + SOURCES * (fetched >> 32), fetched & 0xFFFFFFFF
-    size = min(size, (1 << 32) - position)
-    area = _floats_at(address)[start : start + size]
-    fill_rows(source, np.uint64(state[KEY]), state[REPLICATE], substream, position, 1 << 33, area)
+    size = min(_AREA, max(asked, expected if expected > 0 else fetched // 4))
+    size += -size % chains.GROUP
+    key, floats = np.uint64(state[KEY]), floats_at(address)
+    if fetched < HEAD:
+        size = min(size, HEAD - fetched)
+        fill_rows(source, key, state[REPLICATE], source, fetched, 1 << 33, floats[start : start + size])
+    else:
+        own = _CHAINS + source * chains.STATE_WORDS
+        chain_states = floats[own : own + chains.STATE_WORDS]
+        if fetched == HEAD:
+            fill_rows(BITS, key, state[REPLICATE], SOURCES + source, 0, 1 << 33, chain_states)
+        chains.fill(source, chain_states, fetched, floats[start : start + size])
     state[_FETCHED + source], state[_FETCHED_FOR + source] = fetched + size, state[REPLICATE]
     state[_END + source], state[HAS_SPILLED] = start + size, True
     return start + skipped
@@ -173,12 +184,12 @@ def _refill(address: int, source: int, asked: int) -> int:
 
 @inline
 def next_draw(address: int, source: int) -> float:
-    state = _integers_at(address)
+    state = integers_at(address)
     cursor = state[_CURSOR + source]
     if _rarely(cursor == state[_END + source]):
         cursor = _call(state[_REFILL], address, source, 1)
     state[_CURSOR + source] = cursor + 1
-    return _floats_at(address)[np.uint64(cursor)]
+    return floats_at(address)[np.uint64(cursor)]
 
 
 @shared_inline
@@ -191,13 +202,13 @@ def next_variate(address: int, law: int) -> float:
 @brief_routine
 def next_variates(address: int, law: int, loc: float, scale: float, out: Array) -> None:
     """loc + scale × the values of that many calls to `next_variate`. BITS are left as they are."""
-    state, done, source = _integers_at(address), 0, BITS if law == UNIFORM else law
+    state, done, source = integers_at(address), 0, BITS if law == UNIFORM else law
     while done < out.size:
         cursor = state[_CURSOR + source]
         if cursor == state[_END + source]:
             cursor = _call(state[_REFILL], address, source, out.size - done)
         count = min(out.size - done, state[_END + source] - cursor)
-        draws, part = _floats_at(address)[cursor:], out[done : done + count]
+        draws, part = floats_at(address)[cursor:], out[done : done + count]
         if law == BITS:
             copy(draws, part)
         elif law == UNIFORM:
@@ -212,12 +223,27 @@ def next_variates(address: int, law: int, loc: float, scale: float, out: Array) 
 @brief_routine
 def restart(address: int, key: int, replicate: int) -> None:
     """Go to the start of any replicate, in a state that does not prefetch. The key is given as an int64."""
-    state = _integers_at(address)
+    state = integers_at(address)
     state[KEY], state[REPLICATE], state[HAS_SPILLED] = key, replicate, False
     for source in range(SOURCES):
         state[_CURSOR + source], state[_FETCHED_FOR + source] = state[_END + source], -1
 
 
+@inline
+def serve(address: int, source: int, start: int, count: int) -> None:
+    """Have a source give the values at these entries of the state next, and only then go on to its stream."""
+    state = integers_at(address)
+    state[_CURSOR + source], state[_END + source] = start, start + count
+
+
+@inline
+def drawn_past_served(address: int, source: int) -> int:
+    """Since `restart` and `serve`. It is negative while some that were served are left."""
+    state = integers_at(address)
+    fetched = state[_FETCHED + source] if state[_FETCHED_FOR + source] == state[REPLICATE] else 0
+    return fetched - (state[_END + source] - state[_CURSOR + source])
+
+
 def copy_progress(source: Array, target: Array) -> None:
     """Make a state go on as another would, which may come from another process."""
-    target[:_PREFETCH], target[_HEADER:] = source[:_PREFETCH], source[_HEADER:]
+    target[:_PREFETCH], target[_CHAINS:] = source[:_PREFETCH], source[_CHAINS:]

@@ -1,9 +1,10 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 import mcverify as mc
-from mcverify.kernels.random import draws
+from mcverify.kernels.random import buffered, draws
 
 
 def test_buffering_never_changes_a_value():
@@ -17,7 +18,32 @@ def test_buffering_never_changes_a_value():
     key = next(iter(result.plan.settings.values())).key
     for replicate, value in enumerate(result.replicates()["value"].to_pylist()):
         count = int(3000 * draws.draw(draws.UNIFORM, key, replicate, draws.BITS, 1)[0] ** 6)
-        assert value == draws.draw(draws.NORMAL, key, replicate, draws.NORMAL, count + 1)[-1]
+        assert value == mc.Rng(key, replicate).normal(size=count + 1)[-1]
+
+
+def test_a_long_stream_is_philox_and_then_eight_of_numpys_sfc64():
+    key, steps = np.uint64(9), 700
+    seeds = draws.draw(draws.BITS, key, 4, buffered.SOURCES, 24).view(np.uint64).reshape(3, 8)
+    words = np.empty((steps, 8), np.uint64)
+    for chain in range(8):
+        generator = np.random.SFC64()
+        state = np.append(seeds[:, chain], np.uint64(buffered.HEAD // 8))
+        generator.state = generator.state | {"state": {"state": state}}
+        words[:, chain] = generator.random_raw(steps)
+    head, rng = draws.draw(draws.UNIFORM, key, 4, draws.BITS, buffered.HEAD), mc.Rng(key, 4)
+    found = np.concatenate([rng.random(size) for size in (3, 200, 100, 1, 5000, 552)])
+    np.testing.assert_array_equal(found, np.append(head, ((words >> 12) + 0.5) / 2**52))
+
+
+def test_long_streams_are_independent_of_each_other_and_of_their_past():
+    size = 1 << 16
+    streams = [stats.norm.ppf(mc.Rng(1, 0).random(size)), stats.norm.isf(np.exp(-mc.Rng(1, 0).exponential(size=size)))]
+    streams += [mc.Rng(key, replicate).normal(size=size) for key, replicate in ((1, 0), (1, 1), (2, 0))]
+    for series in (np.array(streams), (np.array(streams) ** 2 - 1) / 2**0.5):
+        spectra = np.fft.rfft(series)
+        correlations = np.fft.irfft(spectra[:, None] * spectra.conj()) / size  # of each pair, at every lag
+        correlations[range(5), range(5), 0] = 0
+        assert np.abs(correlations).max() < 6 / size**0.5
 
 
 def test_replicates_that_seldom_draw_twice_from_a_source():
