@@ -25,6 +25,8 @@ _EXPORTS = {
     "api.replay": ("replay",),
     "results.result": ("Result", "Results", "load"),
     "api.run": ("run",),
+    "api.certify": ("certify",),
+    "model.declarations": ("BernoulliRate", "NormalMean"),
     "api.search": ("search",),
     "api.solve": ("solve",),
     "study.ranges": ("simplex",),
@@ -34,6 +36,7 @@ _MODULES = {name: module for module, names in _EXPORTS.items() for name in names
 __all__ = sorted(_MODULES)
 
 if TYPE_CHECKING:
+    from mcverify.api.certify import certify as certify
     from mcverify.api.measures import measures as measures
     from mcverify.api.merge import merge as merge
     from mcverify.api.replay import replay as replay
@@ -53,6 +56,8 @@ if TYPE_CHECKING:
     from mcverify.model.claims import variance as variance
     from mcverify.model.comparisons.decorator import comparison as comparison
     from mcverify.model.comparisons.estimates import Estimate as Estimate
+    from mcverify.model.declarations import BernoulliRate as BernoulliRate
+    from mcverify.model.declarations import NormalMean as NormalMean
     from mcverify.model.decorator import experiment as experiment
     from mcverify.model.experiment import Cell as Cell
     from mcverify.model.experiment import Experiment as Experiment

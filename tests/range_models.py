@@ -39,7 +39,9 @@ class Proportion(NamedTuple):
 
 
 @mc.experiment
-def proportion(rng, n: int = 50, p: float = 0.5) -> Proportion:
+def proportion(
+    rng, n: int = 50, p: Annotated[float, mc.BernoulliRate(draws="n", slope={"error": 1})] = 0.5
+) -> Proportion:
     x = rng.binomial(n, p)
     centre = (x + Z * Z / 2) / (n + Z * Z)
     return Proportion(

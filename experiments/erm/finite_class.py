@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -19,10 +19,33 @@ _SAMPLED_VALUES = 1 << 16  # totals held at once, so that they stay in cache
 _BOUNDED = "losses in [0, 1]"
 
 
+def _draws_of_each_rule(parameters: "Parameters", outcomes: Collection[str]) -> float:
+    if parameters.loss != "bernoulli":
+        raise mc.InputError('risks can be certified only for independent Bernoulli losses: set loss = "bernoulli"')
+    return parameters.n
+
+
+_SLOPES: dict[str, float | str] = {
+    "deviation": 1,
+    "first_deviation": 1,
+    "excess_risk": 2,
+    "decomposition_bound": 2,
+    # With eta above 0 the choice of rule reads the risks, and jumps.
+    "winner": "inf if eta else 0",
+    "optimism": "inf if eta else 1",
+    "chosen_deviation": "inf if eta else 1",
+    "kl_divergence": math.inf,
+    "bernstein_ratio": math.inf,
+    "empirical_bernstein_ratio": "3 * (n - 1) / (7 * log(4 * M / alpha))",  # one over the least radius
+    "rademacher_bound": 0,
+}
+Risks = Annotated[float | mc.Vector | None, mc.BernoulliRate(_draws_of_each_rule, size="M", slope=_SLOPES)]
+
+
 class Parameters(mc.Parameters):
     n: Size = Field(200, description="sample size")
     M: Size = Field(8, description="rules; a list of risks or a table sets it")
-    risks: float | mc.Vector | None = Field((0.5,), description="the true risks: one number for all, or a list")
+    risks: Risks = Field((0.5,), description="the true risks: one number for all, or a list")
     loss: Literal["bernoulli", "chi2"] | None = Field("bernoulli", description="chi2 is risk × χ²₁, unbounded")
     header: Header = None
     losses: mc.Table | None = Field(

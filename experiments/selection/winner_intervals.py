@@ -1,8 +1,8 @@
 """Intervals after picking the largest |Z|."""
 
 import math
-from collections.abc import Callable
-from typing import Any, ClassVar, Literal
+from collections.abc import Callable, Collection
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -27,9 +27,25 @@ HYBRID_SHARE = 0.1  # of alpha, spent on the simultaneous window
 _LARGEST_LISTED = 10**7  # m, where every coordinate must be held in memory
 
 
+def _copies_of_z(parameters: "Parameters", outcomes: Collection[str]) -> float:
+    """The two parts of a split sample together say as much of theta as Z does."""
+    if "split_error" in outcomes and any(name != "split_error" and name not in _FIXED_LENGTHS for name in outcomes):
+        raise mc.InputError("split_error comes from a sample of its own: certify it apart from the other outcomes")
+    return 2 if "fresh_error" in outcomes else 1
+
+
+_FIXED_LENGTHS = ("naive_length", "bonferroni_length", "sidak_length", "split_length")
+_SLOPES = {
+    **dict.fromkeys(("error", "bias", "fixed_error", "fresh_error", "split_error"), 1.0),
+    **dict.fromkeys(("conditional_pivot", "hybrid_pivot"), math.inf),
+    **dict.fromkeys(("winner", "conditional_length", "hybrid_length", *_FIXED_LENGTHS), 0.0),
+}
+Means = Annotated[float | mc.Vector, mc.NormalMean(_copies_of_z, size="m", correlation="rho", slope=_SLOPES)]
+
+
 class Parameters(mc.Parameters):
     m: Size = Field(10, description="coordinates")
-    theta: float | mc.Vector = Field((0.0,), description="the means: one number for all, or a list padded with zeros")
+    theta: Means = Field((0.0,), description="the means: one number for all, or a list padded with zeros")
     rho: Correlation = Field(0.0, description="common correlation")
     rule: Literal["abs", "max"] = Field("abs", description="the winner has the largest |Z|, or the largest Z")
     share: Share = Field(0.5, description="of the data that selects, for `split`")

@@ -91,6 +91,14 @@ class Request:
                 errors.append(error)
         raise errors[0]
 
+    def require_budget(self, least: int) -> None:
+        """`least` is for each group."""
+        if self.budget is not None and self.budget < least * len(self.groups):
+            raise InputError(
+                f"{option('replicates', self.budget)} is the total budget of {self.verb}: "
+                f"give at least {least * len(self.groups):,}"
+            )
+
     def record_at(self, values: Values) -> Record:
         """A setting's parameters and claim, with nothing simulated."""
         return RecordMaker(self.plan).planned(self.plan.setting_for(values), None)

@@ -12,12 +12,15 @@ from mcverify.engine.evaluator import open_evaluators
 from mcverify.engine.options import Options, take_options
 from mcverify.engine.policies import run_in_full, run_until_decided
 from mcverify.engine.ranges.searching import Search
+from mcverify.engine.ranges.trials import Trials
 from mcverify.errors import InputError, option, unknown
 from mcverify.evidence.ranges import scores
 from mcverify.evidence.summary import delta_per_row
 from mcverify.evidence.verdicts import VERDICTS
 from mcverify.model.claims import Claim
+from mcverify.model.decorator import PYTHON_REPLICATES
 from mcverify.model.experiment import Experiment
+from mcverify.model.functions.runner import PYTHON
 from mcverify.results.result import Result
 from mcverify.results.terminal import overview
 from mcverify.storage.folder import Store
@@ -189,11 +192,7 @@ def search_with(
     request, folder = Request("search", study, claim, over, options, keys), None if out is None else Path(out)
     refuse_reserved_names("a parameter that varies", [*request.labels, *request.box.names], _TYPES)
     count = len(request.groups)
-    if request.budget is not None and request.budget < _LEAST_BUDGET * count:
-        raise InputError(
-            f"{option('replicates', request.budget)} is the budget of the whole search: "
-            f"give at least {_LEAST_BUDGET * count:,}"
-        )
+    request.require_budget(_LEAST_BUDGET)
     if maximize == "tightness":
         _require_tightness(claim, request.record_at(request.first_values).claims[claim])
     request.plan.has_sketches = maximize == "tightness"
@@ -204,9 +203,7 @@ def search_with(
         if folder and options.overwrite:
             Store(folder / "search").clear()
         options.overwrite = False
-        budget = (
-            (request.budget or count * _USUAL_BUDGET * request.plan.experiment.replicates) - FIRST_REPLICATES
-        ) // count
+        budget = ((request.budget or count * _usual_budget(trials)) - FIRST_REPLICATES) // count
         judging = int(float(f"{_JUDGING_SHARE * budget:.2g}"))
         searches = [Search(trials, request.box, group, maximize) for group in request.groups]
         winners = [one.others | one.worst_values(budget - judging) for one in searches]
@@ -222,6 +219,12 @@ def search_with(
         files.write_parquet(found.table, folder / "search.parquet")
         save(found._draw, folder, "search")
     return found
+
+
+def _usual_budget(trials: Trials) -> int:
+    """A function that could not be compiled gets the budget of one that was not meant to be."""
+    usual = trials.plan.experiment.replicates
+    return _USUAL_BUDGET * (min(usual, PYTHON_REPLICATES) if trials.evaluator.simulation.mode == PYTHON else usual)
 
 
 def _require_tightness(name: str, claim: Claim) -> None:

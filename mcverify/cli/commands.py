@@ -35,7 +35,7 @@ from mcverify.cli.output import (
     reporting,
     say,
 )
-from mcverify.cli.ranges import search
+from mcverify.cli.ranges import certify, search
 from mcverify.util.formatting import printable
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -168,6 +168,7 @@ def solve(
 
 
 app.command()(search)
+app.command()(certify)
 app.command()(reporting()(measures))
 
 

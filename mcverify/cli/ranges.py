@@ -94,3 +94,34 @@ def search(
         print(printable(f"Saved in {out}, with the landscape in search.png."))
     if strict and any(is_alarming(row) for row in found.result.summary.to_pylist() if row["claim"] == claim):
         raise typer.Exit(VIOLATED)
+
+
+def certify(
+    study: Study,
+    claim: ClaimName,
+    over: Ranges,
+    out: Annotated[Path | None, typer.Option(metavar="DIR", help="By default, results/NAME.certify.")] = None,
+    settings: Settings = None,
+    replicates: Budget = None,
+    seed: Seed = None,
+    threads: Threads = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit 1 unless the claim holds.")] = False,
+    overwrite: Overwrite = False,
+    device: Device = "cpu",
+    scheduler: Scheduler = None,
+    shard: Shard = None,
+) -> None:
+    """Show that a claim holds for all normal means or Bernoulli rates in a range."""
+    with reporting(is_resumable=True) as resumption:
+        from mcverify.api.certify import certify_with
+        from mcverify.engine.options import Options
+
+        keys, out = changes(settings, replicates=replicates, seed=seed), out or _usual_folder(study, "certify")
+        resumption.options = Options(
+            threads=threads, overwrite=overwrite, device=device, client=scheduler, progress=True, shard=shard
+        )
+        proof = certify_with(study, claim, _over(over), out, resumption.options, keys)
+        print(proof)
+        print(printable(f"Saved in {out}, with the envelope in certify.png."))
+    if strict and proof.verdict != "holds":
+        raise typer.Exit(VIOLATED)

@@ -7,11 +7,12 @@ from typing import Any, TypeVar, cast, overload
 from mcverify.errors import InputError
 from mcverify.kernels import revisions
 from mcverify.kernels.random.batched import BatchRng, RowByRow
-from mcverify.model.experiment import Cell, Experiment, Simulation
+from mcverify.model.experiment import Cell, Experiment, InPython, Simulation
 from mcverify.model.functions import batch as batches
 from mcverify.model.functions import randomness, signatures
 from mcverify.model.functions.cells import Cells
 from mcverify.model.functions.mixing import refuse_mixing
+from mcverify.model.functions.program import outcomes_in
 from mcverify.model.functions.runner import Memory, Runner, inspect_code, some_of
 from mcverify.model.functions.simulations import FunctionSimulation
 from mcverify.model.identity import Identity, identify
@@ -19,6 +20,8 @@ from mcverify.model.parameters import Parameters
 
 Replicate = Callable[..., Any]
 Preparation = TypeVar("Preparation", bound=Callable[..., dict[str, Any]])
+
+PYTHON_REPLICATES = 2000  # of a cell, by default, where the function is not compiled
 
 
 class FunctionExperiment(Experiment):
@@ -34,7 +37,7 @@ class FunctionExperiment(Experiment):
         self.preparation: Any = None
         outcomes, self._are_arrays = signatures.outcomes_of(self.function)
         self._memory = Memory()
-        usual = 2000 if compile is False else 100_000
+        usual = PYTHON_REPLICATES if compile is False else 100_000
         self._digest = ""  # of the code and data from which `simulation.cells` has been filled
         super().__init__(self.function.__name__, *self._interface(), outcomes, replicates or usual)
 
@@ -78,6 +81,10 @@ class FunctionExperiment(Experiment):
         simulation = type(function.__name__, (self._simulation_class,), members)
         return signatures.parameters_model(function.__name__, arguments, unread), simulation
 
+    def in_python(self, parameters: Parameters) -> InPython:
+        arguments, names = self.simulation.cells.arguments(parameters), tuple(self.outcomes)  # type: ignore[attr-defined]
+        return lambda rng: dict(zip(names, outcomes_in(self.function(rng, **arguments), names), strict=True))
+
     def identity(self) -> Identity:
         code = [self.function, self.parameters, list(self.outcomes), *filter(None, [self.preparation])]
         return identify(code, self.function.__module__ or "__main__", self._parts)
@@ -119,6 +126,10 @@ class BatchExperiment(FunctionExperiment):
         """The function itself. Given an ordinary generator, it computes a batch of three replicates."""
         batch = rng if isinstance(rng, BatchRng) else RowByRow(lambda index, call: rng, batches.FEW)
         return self.function(batch, *arguments, **keywords)
+
+    def in_python(self, parameters: Parameters) -> InPython:
+        arguments, names = self.simulation.cells.arguments(parameters), tuple(self.outcomes)  # type: ignore[attr-defined]
+        return lambda rng: dict(zip(names, batches.one_replicate(rng, self.function, arguments, names), strict=True))
 
     def _runner(self, cells: Cells) -> Runner:
         return Runner(batches.one_replicate, cells.returns(), compile=False, subject=self.function)

@@ -18,6 +18,7 @@ from mcverify.model.reading import remember_module
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Range = tuple[float, float]
+InPython = Callable[[np.random.Generator], Mapping[str, Any]]  # from a generator to one replicate's outcomes
 Raised = tuple[int, str]  # a replicate, and the message of its exception
 
 
@@ -199,6 +200,10 @@ class Experiment:
 
     def reset(self, identity: Identity) -> None:
         """A run of the code that has this identity begins: forget what was computed for an earlier one."""
+
+    def in_python(self, parameters: Parameters) -> InPython | None:
+        """One replicate as a plain function of its generator, on which declarations are tested, if there is one."""
+        return None
 
     def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
         """Check and compile the code as it now is, before anything is written. Returns the class that runs it.

@@ -15,6 +15,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from mcverify.errors import InputError, brief, unknown
 from mcverify.inputs.tables import Table
+from mcverify.model.declarations import Declaration
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -62,6 +63,8 @@ def field_for(argument: inspect.Parameter, *marks: Any) -> tuple[Any, Any]:
     kind, default = argument.annotation, plain(argument.default)
     if kind is argument.empty or isinstance(kind, str):
         kind = type(default) if isinstance(default, bool | int | float | str | list) else Number
+    if typing.get_origin(kind) is Annotated and any(isinstance(mark, Declaration) for mark in kind.__metadata__):
+        kind, marks = kind.__origin__, (*kind.__metadata__, *marks)
     if kind in (list, tuple, np.ndarray) or typing.get_origin(kind) in (list, tuple, np.ndarray, Sequence):
         kind = IntegerVector if typing.get_args(kind)[:1] == (int,) else Vector
     if default is None:

@@ -157,7 +157,7 @@ def test_the_command_prints_one_that_runs_the_cell():
         ({"over": {"p": (0.5, 0.5)}}, "each range is one point"),
         ({"over": {}}, "a range for each parameter"),
         ({"parameters": {"p": 0.5}}, "both a value and a range"),
-        ({"replicates": 10}, "the budget of the whole search"),
+        ({"replicates": 10}, "the total budget of search"),
         ({"maximize": "tight"}, "did you mean 'tightness'"),
         ({"maximize": "tightness"}, "has no bound"),
     ],

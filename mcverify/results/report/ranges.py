@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
+from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 
 from mcverify.evidence.ranges.scores import direction_of
@@ -139,3 +139,41 @@ def _across_coordinates(
     else:
         ax.set_xticks(ticks, [box.free[tick].label for tick in ticks], rotation=30 if len(ticks) > 4 else 0)
     return f"position in {box.names[0]}" if len(box.names) == 1 else "", "value" if is_alike else "share of the range"
+
+
+def envelope(tiles: pa.Table, proofs: pa.Table, group: int, box: Box, ax: Axes | None, new_figure: NewFigure) -> Figure:
+    """Two coordinates give a map of the tiles. With more, each value of the first has its worst tile's limit."""
+    tiles, row = tiles.filter(pc.field("group") == group), proofs.to_pylist()[group]
+    low, centre, high = (_places(tiles, box.free, suffix) for suffix in ("_low", "", "_high"))
+    limits, allowed = 1 - _numbers(tiles, "lower"), 1 - row["claimed"]
+    telling = _places(proofs, box.free)[group]
+    with _axes(ax, new_figure) as (figure, ax):
+        if len(box.free) == 2:
+            corners = np.stack([low, np.c_[high[:, 0], low[:, 1]], high, np.c_[low[:, 0], high[:, 1]]], axis=1)
+            top = min(max(limits.max(), allowed), max(4 * allowed, limits.min()))
+            mosaic = PolyCollection(corners, array=limits, cmap="viridis_r", clim=(0, top), rasterized=True)
+            mosaic.set(edgecolor="white", linewidth=min(0.3, 5 / len(limits) ** 0.5))
+            ax.add_collection(mosaic)
+            ax.set(xlim=(low[:, 0].min(), high[:, 0].max()), ylim=(low[:, 1].min(), high[:, 1].max()))
+            extend = "max" if limits.max() > top else "neither"
+            bar = figure.colorbar(mosaic, ax=ax, label="limit on the probability of failure", extend=extend)
+            bar.ax.axhline(allowed, color=_RED, linewidth=2)
+            ax.plot([], [], color=_RED, linewidth=2, label="claimed")
+            mark, label = telling[1], box.free[1].label
+        else:
+            edges = np.unique(np.r_[low[:, 0], high[:, 0]])
+            heights = np.zeros(len(edges) - 1)
+            for first, stop, limit in zip(*np.searchsorted(edges, [low[:, 0], high[:, 0]]), limits, strict=True):
+                heights[first:stop] = np.maximum(heights[first:stop], limit)
+            estimates = 1 - _numbers(tiles, "estimate")
+            ax.stairs(heights, edges, baseline=None, color=_BLUE, linewidth=1, label="certified limit")
+            ax.plot(centre[:, 0], estimates, ".", color=style.GREY, markersize=2, label="estimates", rasterized=True)
+            ax.axhline(allowed, label="claimed", **_CLAIMED)
+            mark, label = 1 - (row["estimate"] or 0), "probability of failure"
+            seen = np.nanmax([*estimates, allowed, mark if row["verdict"] == "violated" else 0])
+            ax.set_ylim(0, 1.05 * max(seen, min(heights.max(), max(4 * seen, heights.min()))))
+        if row["verdict"] == "violated":
+            ax.plot(telling[0], mark, linestyle="", label="counterexample", clip_on=False, **_STAR)
+        style.annotate(ax, f"{_title(row, box)}: {row['verdict']}", box.free[0].label, label)
+        _legend(ax)
+    return figure

@@ -53,6 +53,16 @@ def test_a_cluster_compares_methods_as_one_process_does(client):
     assert remote.measures() == local.measures() and remote.messages == local.messages and len(local.messages) == 1
 
 
+def test_a_cluster_gives_the_local_search_and_certificate(client):
+    keys = {"over": {"risks": (0.1, 0.9)}, "parameters": {"n": 20}, "replicates": 20_000}
+    there, here = (
+        mc.search("erm_finite", "uniform_deviation", client=c, **keys) for c in (client.scheduler.address, None)
+    )
+    assert (there.trials, there.table) == (here.trials, here.table)
+    there, here = (mc.certify("erm_finite", "uniform_deviation", client=c, **keys) for c in (client, None))
+    assert (there.tiles, there.table) == (here.tiles, here.table)
+
+
 def test_a_cluster_gives_the_local_bits_and_resumes_a_local_run(client):
     keys = {"grid": {"n": [20, 200]}, "claims": ["uniform_deviation", "decomposition"]}
     mc.run("erm_finite", replicates=1234, out="run", **keys)
