@@ -113,9 +113,12 @@ def replay(
         logs: dict[Method, Log] = {}
         raised, data = simulation.fill_and_log(replicate, 1, out, logs), simulation.data(replicate)
     outcomes: dict[str, float | np.ndarray] = {}
-    flags = set(record.premises.values()) if record.methods else set()
     for method in methods:
-        for name in (name for name in record.ranges if name not in flags):
+        hidden: set[str] = set()
+        if method:  # what it does not give, and the flags that say so
+            hidden = {name for name, flag in record.premises.items() if out[job.layout.row(flag, None, method), 0] == 0}
+            hidden.update(record.premises.values())
+        for name in (name for name in record.ranges if name not in hidden):
             values = out[job.layout.rows([name], method), 0]
             outcomes[f"{method.name}.{name}" if method else name] = values if name in record.lengths else values.item()
     copies = {name: np.array(array) for name, array in data.items()}  # the originals may be a cached design

@@ -12,6 +12,7 @@ from mcverify.storage.comparison_tables import ComparisonTables, comparison_tabl
 from mcverify.storage.folder import Store
 from mcverify.storage.kept_rows import KeptRows, Owner, schema_for
 from mcverify.storage.manifest import Run
+from mcverify.storage.report_files import remove_reports_of
 
 _CHECKPOINT_SECONDS = 1.5
 _CHECKPOINT_SHARE = 0.1  # the most of the time that checkpoints may take
@@ -52,6 +53,8 @@ class Recorder:
                 store.clear()
             else:
                 store.mark_unfinished()
+                if self.stored.manifest.comparison != run.manifest.comparison:
+                    remove_reports_of(store.path)  # their differences are from another reference
             self.kept = KeptRows(store.replicates)
             self.kept.find_damage()
         self.conform_rows(renewed)

@@ -10,6 +10,7 @@ from helpers import assert_same_bits, invoke
 
 import mcverify as mc
 from mcverify.storage import kept_rows, row_reader
+from mcverify.storage.report_files import write_report_files
 
 MODEL = """
 import os
@@ -164,6 +165,13 @@ def test_the_tables_are_never_stale(monkeypatch):
     assert_same_comparison(run(out="run", replicates=400), whole)
     mc.run("selection", replicates=10, out="run", overwrite=True)
     assert sorted(path.name for path in Path("run").glob("m*")) == []
+
+
+def test_a_new_reference_renews_the_measures_and_removes_the_report():
+    run(out="run", grid={}, replicates=20)
+    write_report_files(Path("run"), {"report.html": b"old"}, Path("run"))
+    result = run((MODEL + NOISY).replace("False", 'False, reference="noisy"'), out="run", grid={}, replicates=20)
+    assert pq.read_table("run/measures.parquet") == result.measures("noisy") and not Path("run/report.html").exists()
 
 
 def test_a_users_own_file_of_measures_is_kept():

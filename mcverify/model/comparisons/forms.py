@@ -57,6 +57,15 @@ def form_of(data: Any) -> Form | None:
     return None
 
 
+def obstacle_in(data: Any) -> str:
+    """What gives the data no form, in words."""
+    if (type(data) is tuple or _is_record(data)) and (parts := [part for part in data if form_of(part) is None]):
+        return obstacle_in(parts[0])
+    if type(data) is np.ndarray:
+        return f"an array of {data.dtype}" if data.ndim else "an array of no dimensions"
+    return f"a tuple of {len(data)} items" if type(data) is tuple else f"an object of the type {type(data).__name__}"
+
+
 def leaves_of(form: Form) -> list[Leaf]:
     return [form] if isinstance(form, Leaf) else [leaf for member in form.members for leaf in leaves_of(member)]
 

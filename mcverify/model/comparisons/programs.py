@@ -30,9 +30,9 @@ _MOST_TRIES, _MOST_SECONDS = 1000, 5.0  # to find a replicate that does not fail
 class Outline(NamedTuple):
     """What a cell's data were like in one replicate."""
 
-    form: Form | None  # None if compiled code cannot hold them
+    form: Form | None  # None if compiled code cannot hold them, or if no replicate succeeded
     sizes: list[int]  # of each leaf
-    example: Any  # FAILED if no replicate succeeded
+    obstacle: str = ""  # what compiled code cannot hold
 
 
 def _run(
@@ -84,13 +84,9 @@ class DataProgram(Program):
                 example = listener.call(attempt, one)
                 if example is not FAILED or time.perf_counter() > deadline:
                     break
-        form = forms.form_of(example)
-        return Outline(form, [part.size for part in (form and forms.parts_of(form, example)) or ()], example)
-
-    @property
-    def is_opaque(self) -> bool:
-        """Whether compiled code cannot hold the data."""
-        return self.outline.form is None and self.outline.example is not FAILED
+        if form := forms.form_of(example):
+            return Outline(form, [array.size for array in forms.arrays_in(example)])
+        return Outline(None, [], "" if example is FAILED else forms.obstacle_in(example))
 
     def _one(self, rng: Rng, replicate: int) -> Any:
         rng.restart(replicate)

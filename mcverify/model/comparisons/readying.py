@@ -33,7 +33,7 @@ class Readier:
         modes, sources = [runner.mode], [simulation.source(cell) for cell in chosen]
         for method, (runner, arguments) in zip(simulation.methods, simulation.method_parts, strict=True):
             cases = [MethodCase(arguments.of(cell), {}, source) for cell, source in zip(chosen, sources, strict=True)]
-            if runner.compile is None and any(source.is_opaque for source in sources):
+            if runner.compile is None and any(source.outline.obstacle for source in sources):
                 runner.stay_plain()  # one notice, about the data, is enough
             self._memory.ready(runner, cases, stored.get(_mark(method)), (digest, method, chosen))
             modes.append(f"{_mark(method)}: {runner.mode}")

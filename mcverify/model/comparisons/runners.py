@@ -43,14 +43,13 @@ class _Driver:
 
 def _machine_code(runner: Runner, case: Case, source: DataProgram, takes_rng: bool | None) -> Compiled | None:
     """None if every replicate raises an exception."""
-    form, _, example = source.outline
-    if source.is_opaque:
-        code, kind = source.function.__code__, type(example).__name__
-        what = "these arrays, whose items are not plain numbers" if kind == "ndarray" else f"data that are this {kind}"
+    form, _, obstacle = source.outline
+    if obstacle:
+        code = source.function.__code__
         raise CannotCompile(
             Place(code.co_filename, code.co_firstlineno),
-            f"compiled code cannot hold {what}",
-            "Return a NumPy array of numbers, or a tuple or NamedTuple of such arrays and of numbers.",
+            f"compiled code cannot pass on {obstacle} as data",
+            "Return numbers and NumPy arrays of float64, integers or booleans, alone or in a tuple or NamedTuple.",
         )
     with contextlib.suppress(AlwaysRaises):
         return form and runner.machine_code(case, _Driver(form, takes_rng))

@@ -138,10 +138,12 @@ class Sample:
         return forms.stacked(list(map(self.one, replicates.tolist()))) if found is None else found
 
     def size(self) -> float:
-        """Roughly, the bytes of one replicate."""
+        """Roughly, the bytes of one replicate; 0 if there is none to tell."""
         if self._batches:
             return sum(array[0].nbytes for array in forms.arrays_in(next(iter(self._batches.values())))) + 8
         if self._columns and len(self._objects) < len(self.replicates):
             return sum(array.nbytes for array in (*self._columns.values, *self._columns.indices)) / len(self.replicates)
-        arrays = forms.named_arrays(next(iter(self._objects.values()), None)).values()
+        if not self._objects:
+            return 0.0
+        arrays = forms.named_arrays(next(iter(self._objects.values()))).values()
         return _OBJECT_BYTES + sum(array.nbytes for array in arrays)

@@ -82,7 +82,9 @@ class ComparisonSimulation(Simulation):
             for wanted, log, lost in zip(self._wanted, own, is_lost, strict=True):
                 listener = Listener(log, wanted.program.function, counted)
                 lost[places] = wanted.program.apply(sample, wanted.key, out[wanted.rows, places], listener)
-            at, self._step = counted.stop, max(int(_SAMPLE_BYTES / sample.size()), 1)
+            at = counted.stop
+            if size := sample.size():
+                self._step = max(int(_SAMPLE_BYTES / size), 1)
         errors = []
         for wanted, log, lost in zip(self._wanted, own, is_lost, strict=True):
             estimates.complete(out[wanted.rows, :count], lost, self._truth, self.terms, first, log)

@@ -95,7 +95,7 @@ def test_only_the_function_that_cannot_be_compiled_runs_as_python():
 def test_data_that_compiled_code_cannot_hold_get_one_notice():
     comparison = mc.comparison(truth=0)(lambda rng: {"x": rng.normal()})
     comparison.method(lambda data: data["x"], name="x")
-    with pytest.warns(PlainPythonWarning, match="cannot hold data that are this dict") as notices:
+    with pytest.warns(PlainPythonWarning, match="cannot pass on an object of the type dict") as notices:
         assert len(mc.run(comparison, replicates=20, threads=1).estimates()) == 20
     assert len(notices) == 1
     comparison.method(lambda data: data["x"], name="x", compile=True)
