@@ -23,7 +23,8 @@ from mcverify.util import position, spans
 from mcverify.util.spans import Spans
 
 _BLOCK_SECONDS = 0.03
-_BLOCK_VALUES = 1 << 17  # few enough to stay in the cache
+_CACHED_VALUES = 1 << 17
+_MOST_VALUES = 1 << 22  # in a block
 
 
 class Job(NamedTuple):
@@ -64,6 +65,12 @@ class Blocks(NamedTuple):
     accumulator: Accumulator
     fetch: Callable[[list[int], int, int], np.ndarray]  # a copy of these rows, for some of the block's replicates
     logs: dict[Method, Log]  # that `fill` adds to
+
+
+def _block_length(rows: int) -> int:
+    """A block should stay in the cache, but not at the price of short rows, each of which costs time to start on."""
+    bits = (rows - 1).bit_length()
+    return min(max(_CACHED_VALUES >> bits, min(512, _MOST_VALUES >> bits), 16), 1 << 15)
 
 
 @functools.cache
@@ -113,8 +120,7 @@ class Worker:
     def blocks(self, simulation: Simulation, job: Job) -> Blocks:
         accumulator = Accumulator(job.probes, job.layout)
         used_rows = simulation.wanted.bit_count() + accumulator.rows - job.layout.size
-        fitting = min(max(_BLOCK_VALUES >> (used_rows - 1).bit_length(), 64), 1 << 15)
-        capacity = min(job.stop - job.start, max(fitting, simulation.grain))
+        capacity = min(job.stop - job.start, max(_block_length(used_rows), simulation.grain))
         columns, logs = aligned_rows(accumulator.rows, capacity), dict[Method, Log]()
 
         def fill(first: int, count: int, out: np.ndarray) -> Raised | None:
