@@ -100,3 +100,8 @@ def test_benjamini_hochberg():
     summary = mc.run(f"{ROOT}/examples/benjamini_hochberg.py:benjamini_hochberg", replicates=1_500_000).summary
     assert summary["verdict"].to_pylist()[::2] == ["holds", "violated"]
     assert summary["estimate"][1].as_py() == pytest.approx(0.075, rel=0.006)
+
+
+def test_the_reference_has_every_public_name():
+    reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
+    assert [name for name in mc.__all__ if not re.search(rf"(mcverify|mc)\.{name}\b", reference)] == []

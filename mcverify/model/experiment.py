@@ -24,15 +24,39 @@ Raised = tuple[int, str]  # a replicate, and the message of its exception
 
 @dataclass(frozen=True)
 class Outcome:
-    """One number, or one array of numbers, that a replicate yields."""
+    """What is known beforehand about one number, or one array of numbers, that a replicate yields.
+
+    Parameters
+    ----------
+    description
+        What it is, in words.
+    range
+        The least and the greatest value that it can take. A finite end gives guaranteed verdicts on its mean.
+    costly
+        Compute it only when it is asked for.
+    given
+        An outcome that is 0 in the replicates where this one is not defined.
+    featured
+        Draw its histogram in the report, beside that of any outcome named PREFIX_name.
+    axis
+        For an array, what its positions stand for.
+    label
+        Its name in figures and LaTeX, which may hold mathematics between dollar signs.
+
+    Examples
+    --------
+    >>> from typing import Annotated
+    >>> class Fit(NamedTuple):
+    ...     loss: Annotated[float, mc.Outcome("the test loss", range=(0, 1))]
+    """
 
     description: str = ""
     range: Range = (-math.inf, math.inf)
-    costly: bool = False  # computed only when asked for
-    given: str | None = None  # an outcome that is 0 in the replicates where this one is not defined
-    featured: bool = False  # the report draws its histogram, with that of any PREFIX_name beside it
-    axis: str = ""  # for an array, what its positions stand for
-    label: str = ""  # for figures and LaTeX; it may hold mathematics between dollar signs
+    costly: bool = False
+    given: str | None = None
+    featured: bool = False
+    axis: str = ""
+    label: str = ""
 
 
 class Cell(NamedTuple):
@@ -124,7 +148,23 @@ class Rule(NamedTuple):
 
 
 class Experiment:
-    """A model: its parameters, a simulation of it, its outcomes, and claims about them."""
+    """A model: its parameters, a simulation of it, its outcomes, and claims about them.
+
+    `experiment` makes one from a function. Call this class yourself only for a simulation that fills whole blocks.
+
+    Parameters
+    ----------
+    name
+        It is part of the key of the random streams.
+    parameters
+        A subclass of `Parameters`.
+    simulation
+        A subclass of `Simulation`.
+    outcomes
+        An `Outcome` for each name, in the order of the rows that the simulation fills.
+    replicates
+        The number for each cell, in studies that give none.
+    """
 
     terms: Terms | None = None  # if it compares methods
     untallied: tuple[str, ...] = ()  # outcomes that are kept with the rows, but have none in the table of outcomes
@@ -150,17 +190,54 @@ class Experiment:
     def claim(self, function: Callable[..., Claim]) -> Callable[..., Claim]:
         """Register a claim under the function's name. Its docstring is the statement in words.
 
-        Arguments are filled by name, from the constants, then the parameters; `parameters` is all of
-        those, and `seed` the study's. Any other argument becomes a parameter that only claims read.
+        Parameters
+        ----------
+        function
+            It returns a claim, such as `probability(...)`. Its arguments are filled by name, from the constants and
+            then the parameters; `parameters` gets all the parameters, and `seed` the study's seed. Any other argument
+            becomes a parameter that only claims read.
+
+        Returns
+        -------
+        function
+            The same, unchanged.
+
+        Examples
+        --------
+        >>> @mc.experiment
+        ... def draw(rng) -> float:
+        ...     return rng.random()
+        >>> @draw.claim
+        ... def uniform(alpha: float = 0.05):
+        ...     return mc.probability("value", at_most=1 - alpha, failure=alpha, exact=True)
         """
         self.claims[function.__name__] = Rule(function, tuple(inspect.signature(function).parameters))
         return function
 
     def constant(self, *names: str, costly: bool = False) -> Callable[[Function], Function]:
-        """Register a function that derives these columns of cells.parquet, and returns them in order.
+        """Register a function that derives numbers from the parameters. Its arguments are filled as a claim's are.
 
-        Arguments are filled as for a claim. A costly one is computed only if a claim needs it, and is
-        read back when a run resumes. One that is named like a parameter fills that parameter's column.
+        Parameters
+        ----------
+        *names
+            Of the numbers, in the order in which the function returns them. Each gets a column of cells.parquet, and
+            claims may take it as an argument. One that is named like a parameter fills that parameter's column.
+        costly
+            Compute them only if a claim needs them, and read them back when a run resumes.
+
+        Returns
+        -------
+        function
+            The decorator.
+
+        Examples
+        --------
+        >>> @mc.experiment
+        ... def average(rng, n: int = 10) -> float:
+        ...     return rng.random(n).mean()
+        >>> @average.constant("radius")
+        ... def radius(n: int):
+        ...     return n**-0.5
         """
 
         def register(function: Function) -> Function:

@@ -137,5 +137,20 @@ def digest(*labels: Any) -> bytes:
 
 
 def stream_key(*labels: Any) -> np.uint64:
-    """A key for the random streams that depends on these numbers, strings and lists alone."""
+    """A key for random streams, for something that several cells are to share, such as a design.
+
+    Parameters
+    ----------
+    *labels
+        Numbers, strings and lists. The key depends on their values alone.
+
+    Returns
+    -------
+    numpy.uint64
+
+    Examples
+    --------
+    >>> bool(stream_key(1, "design", 200) == stream_key(1, "design", 200.0))
+    True
+    """
     return np.uint64(int.from_bytes(digest(*labels)[:8], "little"))

@@ -29,7 +29,23 @@ class _Reportable:
     path: Path | None
 
     def report(self, out: str | Path | None = None) -> Path:
-        """Write report.html, figures/ and tables/ into `out`, by default the run's folder."""
+        """Write a page of verdicts, with its figures and its LaTeX and Markdown tables as files beside it.
+
+        Parameters
+        ----------
+        out
+            The folder that gets report.html, figures/ and tables/. By default it is the run's own.
+
+        Returns
+        -------
+        pathlib.Path
+            The page.
+
+        Examples
+        --------
+        >>> mc.run("selection", claims=["naive"], replicates=1000).report("paper").name
+        'report.html'
+        """
         from mcverify.results.report.page import write_report
 
         if out is None and self.path is None:
@@ -38,7 +54,25 @@ class _Reportable:
 
 
 class Result(_Reportable):
-    """One study's tables: `summary`, `outcomes` and `cells`, each a pyarrow.Table."""
+    """One study's results, as `run` returns them and `load` opens them. Printing it shows the verdicts.
+
+    Attributes
+    ----------
+    summary : pyarrow.Table
+        A row for each claim in each cell, with its verdict.
+    outcomes : pyarrow.Table
+        A row for each outcome in each cell, with its mean, spread and quantiles.
+    cells : pyarrow.Table
+        A row for each cell, with its parameters and constants.
+    path : pathlib.Path or None
+        The run's folder, if it has one.
+
+    Examples
+    --------
+    >>> result = mc.run("selection", claims=["naive"], replicates=10_000)
+    >>> result.summary.select(["claim", "verdict"]).to_pylist()
+    [{'claim': 'naive', 'verdict': 'violated'}]
+    """
 
     def __init__(
         self,
@@ -88,7 +122,23 @@ class Result(_Reportable):
         return kept
 
     def replicates(self, cell: str | None = None) -> pa.Table:
-        """The rows that were kept, in order of cell and replicate."""
+        """The outcomes of single replicates, as far as the study's `keep` stored them.
+
+        Parameters
+        ----------
+        cell
+            A cell's name, or the start of it. By default, every cell.
+
+        Returns
+        -------
+        pyarrow.Table
+            A row for each replicate, in order: `cell`, `replicate`, `status` and the outcomes.
+
+        Examples
+        --------
+        >>> len(mc.run("selection", replicates=500, keep=20).replicates())
+        20
+        """
         schema = schema_for(self.manifest.outcomes, self.state.records.values())
         parts = [with_columns(table, schema) for table in self._rows().tables(cell and self.record(cell).id)]
         if not parts:
