@@ -4,6 +4,7 @@ The inner loop reads and writes adjacent items only. An operand with any other s
 broadcast, goes through a buffer a tile at a time.
 """
 
+import contextlib
 import functools
 import operator
 from collections.abc import Callable, Iterator, Sequence
@@ -28,12 +29,15 @@ from mcverify.kernels.library.emitting.values import (
     select,
     site,
     smaller,
+    stack_slots,
     when,
 )
 
 _TILE = 256
-_LANES = 4  # of a sum, on every processor, so that its order is the same
+_LANES = 8
 _WORD = ir.IntType(64)
+
+Compute = Callable[[Iterator[Value]], Operand]  # from one item of each array
 
 
 def _all(conditions: Sequence[Operand]) -> Operand:
@@ -122,29 +126,25 @@ def _strided_copy(module: Any, pointer: Any) -> Any:
         is_repeated = builder.icmp_signed("==", source_step, _WORD(0))
         with builder.if_then(builder.and_(is_repeated, builder.icmp_signed("==", target_step, _WORD(1)))):
             value = builder.load(source)
-            _independent_loop(builder, count, lambda index: [builder.store(value, builder.gep(target, [index]))])
+            with _loop(builder, count) as (index, _):
+                builder.store(value, builder.gep(target, [index]))
             builder.ret_void()
-
-        def move(index: Any) -> list[Any]:
+        with _loop(builder, count, width=1) as (index, _):
             item = builder.load(builder.gep(source, [builder.mul(index, source_step)]))
             builder.store(item, builder.gep(target, [builder.mul(index, target_step)]))
-            return []
-
-        _independent_loop(builder, count, move, width=1)
         builder.ret_void()
     return function
 
 
-def _independent_loop(
-    builder: Any, count: Any, body: Callable[[Any], list[Any]], width: int = 0, interleave: int = 1
-) -> None:
-    """A loop of at least one turn. `body(index)` returns its loads and stores, which no other turn touches."""
+@contextlib.contextmanager
+def _loop(builder: Any, count: Any, width: int = 0, interleave: int = 1) -> Iterator[tuple[Any, list[Any]]]:
+    """At least one turn. Gives the index, and a list for the loads and stores of a turn that no other turn touches."""
     module, before = builder.module, builder.block
     turn, after = builder.append_basic_block("turn"), builder.append_basic_block("after")
     builder.branch(turn)
     builder.position_at_end(turn)
-    index = builder.phi(_WORD)
-    accesses = body(index)
+    index, accesses = builder.phi(_WORD), list[Any]()
+    yield index, accesses
     following = builder.add(index, _WORD(1), flags=["nuw", "nsw"])
     index.add_incoming(_WORD(0), before)
     index.add_incoming(following, builder.block)
@@ -162,11 +162,43 @@ def _independent_loop(
     builder.position_at_end(after)
 
 
-def _walk(
-    shape: Shape, arrays: Sequence[Array], out: Array | None, use: Callable[[Iterator[Value]], Operand], interleave: int
-) -> None:
-    """Calls `use` with one item of each array at every position, and stores what it gives in `out`, if there is one."""
-    context, builder = site().context, site().builder
+def each_in_turn(count: Value) -> Iterator[Value]:
+    """A loop that is known to be short, and so is not worth vectorising."""
+    with when(count > 0), _loop(site().builder, count.llvm, width=1) as (index, _), when(True):
+        yield Value(types.intp, index)
+
+
+class _Run:
+    """Adjacent items of each array, and the places for their results, if there are any."""
+
+    def __init__(self, arrays: Sequence[Array], starts: dict[int, Pointer], out: Pointer | None, count: Value) -> None:
+        self.arrays, self.starts, self.out, self.count = arrays, starts, out, count
+
+    def write(self, out: Pointer, first: Operand, count: Operand, compute: Compute, is_added: bool = False) -> None:
+        """out[i] = or += compute(the items at first + i), for at least one i."""
+        context, builder, dtype = site().context, site().builder, out.type.dtype
+        # What a turn owns is released in it.
+        with _loop(builder, as_value(count).llvm, interleave=2 if is_added else 1) as (index, accesses), when(True):
+            position = Value(types.intp, index)
+            loads = {key: builder.load((start + first + position).llvm) for key, start in self.starts.items()}
+            item = cast(compute(_as_value(array.dtype, loads[id(array.llvm)]) for array in self.arrays), dtype)
+            accesses += loads.values()
+            if is_added:
+                accesses.append(builder.load((out + position).llvm))
+                item = _as_value(dtype, accesses[-1]) + item
+            accesses.append(builder.store(context.get_value_as_data(builder, dtype, item.llvm), (out + position).llvm))
+
+    def items(self, position: Value) -> Iterator[Value]:
+        return (self.starts[id(array.llvm)][position] for array in self.arrays)
+
+
+def _as_value(dtype: NumbaType, data: Any) -> Value:
+    return Value(dtype, site().context.data_model_manager[dtype].from_data(site().builder, data))
+
+
+def _runs(shape: Shape, arrays: Sequence[Array], out: Array | None = None) -> Iterator[_Run]:
+    """Loops over all the positions of the shape, a run at a time."""
+    builder = site().builder
     is_reversed = (arrays[0] if out is None else out).type.layout == "F"
     sources = {id(array.llvm): _Walker(array, shape, is_reversed) for array in arrays}
     targets = [] if out is None else [_Walker(out, shape, is_reversed)]
@@ -181,52 +213,44 @@ def _walk(
     are_dense = _all([walker.is_dense for walker in walkers])
     tile = select(are_dense, inner, _TILE)
 
-    def visit_tile(index: Shape, count: Value) -> None:
-        places = {walker: walker.address(index) for walker in walkers}
-        runs = {walker: Variable(place) for walker, place in places.items()}
-        with builder.if_then((~are_dense).llvm, likely=False):
-            for walker in walkers:
-                with when(~walker.is_dense):
-                    runs[walker].value = walker.buffer
-                    if walker not in targets:
-                        _copy(walker.buffer, 1, places[walker], walker.steps[-1], count)
-        starts = {walker: run.value.llvm for walker, run in runs.items()}
-
-        def turn(position: Any) -> list[Any]:
-            at = {walker: builder.gep(start, [position], inbounds=True) for walker, start in starts.items()}
-            loads = {key: builder.load(at[source]) for key, source in sources.items()}
-            models = context.data_model_manager
-            item = use(Value(one.dtype, models[one.dtype].from_data(builder, loads[id(one.llvm)])) for one in arrays)
-            if out is None:
-                return []
-            item = context.get_value_as_data(builder, out.dtype, cast(item, out.dtype).llvm)
-            return [*loads.values(), builder.store(item, at[targets[0]])]
-
-        with when(True):  # what a turn owns is released here
-            _independent_loop(builder, count.llvm, turn, width=0 if targets else _LANES, interleave=interleave)
-        for target in targets:
-            with builder.if_then((~target.is_dense).llvm, likely=False):
-                _copy(places[target], target.steps[-1], target.buffer, 1, count)
-
     for row in each_index(outer):
         for start in each(0, inner, tile):
-            visit_tile([*row, start], smaller(inner - start, tile))
+            count = smaller(inner - start, tile)
+            places = {walker: walker.address([*row, start]) for walker in walkers}
+            starts = {walker: Variable(place) for walker, place in places.items()}
+            with builder.if_then((~are_dense).llvm, likely=False):
+                for walker in walkers:
+                    with when(~walker.is_dense):
+                        starts[walker].value = walker.buffer
+                        if walker not in targets:
+                            _copy(walker.buffer, 1, places[walker], walker.steps[-1], count)
+            at = {walker: Pointer(walker.buffer.type, start.value.llvm) for walker, start in starts.items()}
+            read = {key: at[source] for key, source in sources.items()}
+            yield _Run(arrays, read, at[targets[0]] if targets else None, count)
+            for target in targets:
+                with builder.if_then((~target.is_dense).llvm, likely=False):
+                    _copy(places[target], target.steps[-1], target.buffer, 1, count)
 
 
-def fill(out: Array, arrays: Sequence[Array], compute: Callable[[Iterator[Value]], Operand]) -> None:
+def fill(out: Array, arrays: Sequence[Array], compute: Compute) -> None:
     """out[...] = compute(one item of each array). An array may be `out` itself, and must not overlap it otherwise."""
-    _walk(out.shape, arrays, out, compute, interleave=1)
+    for run in _runs(out.shape, arrays, out):
+        assert run.out is not None
+        run.write(run.out, 0, run.count, compute)
 
 
-def total(arrays: Sequence[Array], compute: Callable[[Iterator[Value]], Operand], dtype: NumbaType) -> Operand:
-    """The sum of compute(one item of each array), in 64-bit floats or integers."""
-    builder, result = site().builder, Variable(cast(0, dtype))
-
-    def add(items: Iterator[Value]) -> None:
-        terms = result.value.llvm, cast(compute(items), dtype).llvm
-        result.value = Value(
-            dtype, builder.fadd(*terms, flags=["reassoc"]) if dtype == types.float64 else builder.add(*terms)
-        )
-
-    _walk(shape_of(arrays), arrays, None, add, interleave=2)
-    return result.value
+def total(arrays: Sequence[Array], compute: Compute, dtype: NumbaType) -> Operand:
+    """The sum of compute(one item of each array). Several sums run side by side, in the same way on every processor."""
+    lanes, rest = stack_slots(dtype, _LANES), Variable(cast(0, dtype))
+    for lane in range(_LANES):
+        lanes[lane] = 0
+    for run in _runs(shape_of(arrays), arrays):
+        whole = run.count & -_LANES
+        for first in each(0, whole, _LANES):
+            run.write(lanes, first, _LANES, compute, is_added=True)
+        for position in each_in_turn(run.count - whole):
+            rest.value = rest.value + cast(compute(run.items(whole + position)), dtype)
+    sums = [lanes[lane] for lane in range(_LANES)]
+    while half := len(sums) // 2:
+        sums = [sums[lane] + sums[lane + half] for lane in range(half)]
+    return sums[0] + rest.value

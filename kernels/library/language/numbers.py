@@ -20,9 +20,12 @@ from mcverify.kernels.library.emitting.values import (
     as_value,
     call,
     cast,
+    each,
     instruction,
     require,
+    select,
     site,
+    smaller,
     when,
 )
 
@@ -148,6 +151,20 @@ def to_whole(rounding: str, operand: Operand) -> Operand:
         return cast(value, types.int64)
     leave_to_python_unless(abs(value) < 2.0**63)
     return cast(instruction(rounding, value), types.int64)
+
+
+def arrangements(n: Operand, k: Operand = None, *, is_ordered: bool = True) -> Operand:
+    """math.perm, math.factorial, and math.comb if they are not ordered."""
+    n, k = as_value(n), as_value(n if k is None else k)
+    if not _is_whole(n) or not _is_whole(k):
+        raise NotCovered("it takes whole numbers")
+    n, k = cast(n, types.int64), cast(k, types.int64)
+    leave_to_python_unless((n >= 0) & (k >= 0))
+    result = Variable(select(k > n, 0, 1))
+    for taken in each(select(k > n, 0, k if is_ordered else smaller(k, n - k))):
+        more = _exactly(operator.mul, result.value, n - taken)
+        result.value = more if is_ordered else more // (taken + 1)
+    return result.value
 
 
 def from_math(function: Callable[..., Any], *operands: Operand) -> Operand:

@@ -19,7 +19,7 @@ class Operation(Stub):
     """A stub that never gives way to Numba's version, which would skip a check. Its name must determine it."""
 
     def __init__(self, name: str, version: Callable[..., Operand]) -> None:
-        self.name, self.version, self.__name__, self.is_pure = name, version, "operation", True
+        self.name, self.version, self.__name__ = name, version, "operation"
 
     def ours(self, positional: Sequence[Value], keywords: dict[str, Value], read: Items = None) -> Operand:
         if keywords:
@@ -63,6 +63,9 @@ def checked_version(function: Callable[..., Any]) -> Operation | None:
     """For the functions that raise in Python where Numba's return nonsense."""
     if function in _ROUNDINGS:
         return Operation(f"<{function.__name__}>", functools.partial(_rounded, function))
+    if function in (math.factorial, math.perm, math.comb):
+        version = functools.partial(numbers.arrangements, is_ordered=function is not math.comb)
+        return Operation(f"<math.{function.__name__}>", version)
     if getattr(function, "__module__", None) == "math":
         return Operation(f"<math.{function.__name__}>", functools.partial(numbers.from_math, function))
     return None

@@ -9,9 +9,9 @@ from mcverify.model.comparisons.batches import BatchDataProgram, BatchMethodProg
 from mcverify.model.comparisons.estimates import STATED
 from mcverify.model.comparisons.forms import Form
 from mcverify.model.comparisons.programs import DATA, ESTIMATE, DataProgram, MethodProgram
+from mcverify.model.compiling.hoisting.specialiser import AlwaysRaises
 from mcverify.model.compiling.obstacles import CannotCompile
 from mcverify.model.compiling.references import Function, Place
-from mcverify.model.compiling.specialiser import AlwaysRaises
 from mcverify.model.functions import batch
 from mcverify.model.functions.mixing import refuse_mixing
 from mcverify.model.functions.program import Compiled

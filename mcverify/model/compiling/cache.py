@@ -33,7 +33,7 @@ _lock = threading.RLock()
 
 @functools.cache
 def _compiler_digest() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__, _version_of("scipy")
     return repr((hashlib.sha256(sources).hexdigest(), digest_of_all(), versions, machine_code.processor()))
 
@@ -134,14 +134,15 @@ class Codes:
             try:
                 found = compile_loop(function, slots, returns, driver, self.home)
             except CannotCompile as obstacle:
-                found = obstacle
+                found = CannotCompile(*obstacle.args)  # with no traceback to keep the compiler's objects alive
                 if isinstance(obstacle.__cause__, numba.NumbaError):  # and not a passing fault of the machine
                     code_store.save(key_of_failure, found)
             if isinstance(found, MachineCode) and found.is_portable:
                 code_store.save(key, found)
-        if isinstance(found, CannotCompile):
-            raise found
-        self._by_key[key] = _recent[key] = found
+        _recent[key_of_failure if isinstance(found, CannotCompile) else key] = found
         if len(_recent) > _MOST_IN_MEMORY:
             _recent.popitem(last=False)
+        if isinstance(found, CannotCompile):
+            raise CannotCompile(*found.args)
+        self._by_key[key] = found
         return found

@@ -14,6 +14,7 @@ from mcverify.kernels.compiler import machine_code
 from mcverify.kernels.compiler.deferred import deferring
 from mcverify.model.comparisons.estimates import Estimate
 from mcverify.model.compiling import entry, passes
+from mcverify.model.compiling.body import Body
 from mcverify.model.compiling.estimates import IN_ONE_TYPE
 from mcverify.model.compiling.frames import Returns
 from mcverify.model.compiling.obstacles import CannotCompile, obstacle_in
@@ -61,10 +62,11 @@ class _Rewrite(FunctionPass):
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
-        compilation, body = state.pipeline.compilation, passes.Body(state.func_ir)
+        compilation, body = state.pipeline.compilation, Body(state.func_ir)
         try:
             passes.require_assignment(body)
             passes.route_calls(body)
+            passes.divide_as_numpy(body)
             passes.fuse_operators(body)
             passes.fix_objects(body, compilation.helper_for)
         except CannotCompile as obstacle:

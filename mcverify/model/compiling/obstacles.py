@@ -10,6 +10,7 @@ from mcverify.model.compiling.references import Place
 _USE_LISTED = "Write that step with the functions that docs/what-compiles.md lists, or with a loop"
 _ONCE_A_CELL = "if it needs no random numbers, move it to @experiment.prepare"
 _USUAL_CURE = f"{_USE_LISTED}; {_ONCE_A_CELL}."
+ONE_TYPE = "Give it one type throughout: start a sum of arrays from np.zeros(...), or use two names."
 _PLAIN_TYPES = [
     (r"Literal\[(\w+)\]\(.*?\)", r"\1"),
     (r"(?:readonly )?array\((\w+), (\d)d, \w\)", r"a \2-dimensional array of \1"),
@@ -18,11 +19,7 @@ _PLAIN_TYPES = [
     (r"^<.*> does not compile here: ", ""),
 ]
 _KNOWN = [
-    (
-        r"Cannot unify (.*) and (.*) for '([A-Za-z_]\w*)",
-        r"`\3` is \1 in one place and \2 in another",
-        "Give it one type throughout: start a sum of arrays from np.zeros(...), or use two names.",
-    ),
+    (r"Cannot unify (.*) and (.*) for '([A-Za-z_]\w*)", r"`\3` is \1 in one place and \2 in another", ONE_TYPE),
     (
         r"Can't unify return type",
         "it returns values of different kinds in different places",
@@ -33,6 +30,11 @@ _KNOWN = [
         r"Cannot infer the type of variable '(\w+)",
         r"the type of what `\1` holds cannot be told",
         "Use a NumPy array of a fixed length.",
+    ),
+    (
+        r"Type of variable .* cannot be determined",
+        "the type of a value here cannot be told",
+        "Give each variable its first value in a statement of its own, without `:=`.",
     ),
     (
         r"make_function|MakeFunctionLiteral",
@@ -74,6 +76,8 @@ def obstacle_in(error: Exception, files: Collection[str], default: Place) -> Can
     for pattern, reason, cure in _KNOWN:
         if match := re.search(pattern, " ".join(lines[:1])):
             return CannotCompile(place, match.expand(reason), cure)
+    if lines and lines[0].startswith(("- Resolution failure", "Numba has no version")):
+        return CannotCompile(place, "a function on this line cannot be compiled for the values that it is given")
     reason = " ".join(lines[: 2 if lines[0].endswith(":") else 1]) if lines else type(error).__name__
     reason = re.sub(
         r"No implementation of function .* found for signature: >>> (\w+)\((.*)\)", r"`\1` does not take (\2)", reason

@@ -7,75 +7,22 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from numba.core import analysis, ir, ir_utils
+from numba.core import analysis, ir
 from numba.core.registry import cpu_target
 
 from mcverify.kernels.library import catalogue
 from mcverify.kernels.library.emitting.stubs import Stub
 from mcverify.kernels.library.language import formulas, operations, totals
 from mcverify.kernels.library.language.formulas import Formula
-from mcverify.model.compiling import effects
+from mcverify.model.compiling.body import Body, is_expression, read_by
+from mcverify.model.compiling.hoisting import effects
 from mcverify.model.compiling.obstacles import CannotCompile
 from mcverify.model.compiling.references import ABSENT, Place, attribute_of, is_data
 
+_GIVING_PYTHONS = (operator.not_, operator.is_, operator.is_not, operator.contains)
+_GIVING_NUMPYS = {"sum", "mean", "var", "std", "max", "min", "median", "prod", "dot", "matmul", "norm", "quantile"}
+_GIVING_NUMPYS |= {"exp", "log", "log1p", "cumsum", "zeros", "ones", "array", "sort", "diag", "bincount"}
 _Tree = Any  # a variable, or (operation, *trees)
-
-
-class Body:
-    """A function's statements, with what is needed to edit them."""
-
-    def __init__(self, function: Any) -> None:
-        self.function = function
-        self.definitions = ir_utils.build_definitions(function.blocks)
-        self.scope = next(iter(function.blocks.values())).scope
-
-    def edit(self, rewrite: Callable[[Any], Iterator[Any]]) -> None:
-        """Replace each statement by those that `rewrite` yields."""
-        for block in self.function.blocks.values():
-            block.body = [new for statement in block.body for new in rewrite(statement)]
-        self.function._definitions = self.definitions = ir_utils.build_definitions(self.function.blocks)
-
-    def source_of(self, variable: Any) -> Any:
-        """The one expression that gives a variable its value, through any copies."""
-        for _ in self.definitions:
-            found = self.definitions.get(variable.name, ())
-            if len(found) != 1 or not isinstance(found[0], ir.Var):
-                return found[0] if len(found) == 1 else None
-            variable = found[0]
-        return None
-
-    def object_of(self, variable: Any) -> Any:
-        source = self.source_of(variable)
-        if isinstance(source, ir.Global | ir.FreeVar):
-            return source.value
-        return attribute_of(self.object_of(source.value), source.attr) if _is(source, "getattr") else ABSENT
-
-    def text_of(self, variable: Any) -> str:
-        source = self.source_of(variable)
-        return f"{self.text_of(source.value)}.{source.attr}" if _is(source, "getattr") else source.name.strip("` ")
-
-    def assignment(self, value: Any, place: Any) -> Any:
-        return ir.Assign(value, self.scope.redefine("$added", place), place)
-
-    def calling(self, callee: Any, arguments: Any, place: Any, target: Any = None, **options: Any) -> Iterator[Any]:
-        yield (held := self.assignment(ir.Global("operation", callee, place), place))
-        call = ir.Expr.call(held.target, list(arguments), options.pop("kws", ()), place, **options)
-        yield ir.Assign(call, target, place) if target else self.assignment(call, place)
-
-    def uses(self) -> collections.Counter[str]:
-        statements = (statement for block in self.function.blocks.values() for statement in block.body)
-        return collections.Counter(variable.name for statement in statements for variable in _read_by(statement))
-
-
-def _is(expression: Any, *kinds: str) -> bool:
-    return isinstance(expression, ir.Expr) and expression.op in kinds
-
-
-def _read_by(statement: Any) -> list[Any]:
-    if not isinstance(statement, ir.Assign):
-        return list(statement.list_vars())
-    value = statement.value
-    return [value] if isinstance(value, ir.Var) else list(value.list_vars()) if isinstance(value, ir.Inst) else []
 
 
 def _place(statement: Any) -> Place:
@@ -104,7 +51,7 @@ def require_assignment(body: Body) -> None:
             is_saved = (
                 isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Var) and statement.target.is_temp
             )
-            read = {variable.name for variable in _read_by(statement)}
+            read = {variable.name for variable in read_by(statement)}
             doubtful[id(statement)] = [] if is_saved else sorted(read & names - sure[label])
             if isinstance(statement, ir.Assign):
                 sure[label].add(statement.target.name)
@@ -142,13 +89,50 @@ def _is_typed(item: object) -> bool:
     return True
 
 
+def _is_numpys(body: Body, variable: Any, seen: frozenset[str] = frozenset()) -> bool:
+    """Whether it is sure to hold one of NumPy's arrays or numbers, and not a number of Python's."""
+    if variable.name in seen:  # its other sources decide
+        return True
+    seen |= {variable.name}
+
+    def gives_numpys(source: Any) -> bool:
+        if isinstance(source, ir.Var):
+            return _is_numpys(body, source, seen)
+        if is_expression(source, "binop", "inplace_binop", "unary") and source.fn not in _GIVING_PYTHONS:
+            return any(_is_numpys(body, operand, seen) for operand in source.list_vars())
+        if is_expression(source, "static_getitem"):
+            return _is_numpys(body, source.value, seen)
+        callee = body.object_of(source.func) if is_expression(source, "call") else None
+        if callee is operations.SUBSCRIPT or callee is abs:
+            return _is_numpys(body, source.args[0], seen)
+        if isinstance(callee, Stub) and not callee.name.startswith("builtins."):
+            return callee.__name__ in _GIVING_NUMPYS
+        return isinstance(callee, np.ufunc)
+
+    return len(seen) < 12 and all(map(gives_numpys, body.definitions.get(variable.name) or [None]))
+
+
+def divide_as_numpy(body: Body) -> None:
+    """Where an operand is NumPy's, a division by zero gives an infinity or NaN, with no need to ask Python."""
+
+    def rewrite(statement: Any) -> Iterator[Any]:
+        value = statement.value if isinstance(statement, ir.Assign) else None
+        is_division = is_expression(value, "binop") and value.fn is operator.truediv
+        if is_division and any(_is_numpys(body, operand) for operand in value.list_vars()):
+            yield from body.calling(np.divide, [value.lhs, value.rhs], statement.loc, statement.target)
+        else:
+            yield statement
+
+    body.edit(rewrite)
+
+
 def _node_of(body: Body, expression: Any) -> tuple[Any, ...] | None:
     """(operation, *variables), if the expression can be part of a formula."""
-    if _is(expression, "binop") and expression.fn in formulas.UFUNCS:
+    if is_expression(expression, "binop") and expression.fn in formulas.UFUNCS:
         return expression.fn, expression.lhs, expression.rhs
-    if _is(expression, "unary") and expression.fn in formulas.UFUNCS:
+    if is_expression(expression, "unary") and expression.fn in formulas.UFUNCS:
         return expression.fn, expression.value
-    if _is(expression, "call") and expression.vararg is None:
+    if is_expression(expression, "call") and expression.vararg is None:
         callee, count, keywords = body.object_of(expression.func), len(expression.args), dict(expression.kws)
         if isinstance(callee, Stub) and totals.takes(callee, count, keywords):
             return callee, *expression.args, *keywords.values()
@@ -162,17 +146,21 @@ def _node_of(body: Body, expression: Any) -> tuple[Any, ...] | None:
 
 
 def _may_change_memory(body: Body, statement: Any) -> bool:
-    if not isinstance(statement, ir.Assign) or not statement.target.is_temp or _is(statement.value, "inplace_binop"):
+    if (
+        not isinstance(statement, ir.Assign)
+        or not statement.target.is_temp
+        or is_expression(statement.value, "inplace_binop")
+    ):
         return True
-    if not _is(statement.value, "call"):
+    if not is_expression(statement.value, "call"):
         return False
     callee, source = body.object_of(statement.value.func), body.source_of(statement.value.func)
-    if isinstance(callee, Stub):
-        return not callee.is_pure or "out" in dict(statement.value.kws)
     name = getattr(source, "attr", "") if callee is ABSENT else getattr(callee, "__name__", "")
     if name in effects.CHANGING_FUNCTIONS or "out" in dict(statement.value.kws):
         return True
-    return not name or name in effects.CHANGING_METHODS if callee is ABSENT else not effects.is_pure(callee)
+    if callee is ABSENT or isinstance(callee, Stub):
+        return not name or name in effects.CHANGING_METHODS
+    return not effects.is_pure(callee)
 
 
 def _formula(tree: _Tree, variables: list[Any]) -> Any:
@@ -187,8 +175,8 @@ def _formula(tree: _Tree, variables: list[Any]) -> Any:
 def _is_refined_by_stores(body: Body, container: Any) -> bool:
     """Numba learns the type of a new dictionary, or of np.array([...]), from what is stored in it."""
     source = body.source_of(container)
-    maker = body.object_of(source.func) if _is(source, "call") else None
-    return _is(source, "build_map") or maker is dict or getattr(maker, "__name__", "") == "empty_inferred"
+    maker = body.object_of(source.func) if is_expression(source, "call") else None
+    return is_expression(source, "build_map") or maker is dict or getattr(maker, "__name__", "") == "empty_inferred"
 
 
 def fuse_operators(body: Body) -> None:
@@ -216,7 +204,7 @@ def fuse_operators(body: Body) -> None:
             if not statement.target.is_temp or uses[name] != 1:
                 yield from written(name)
             return
-        if _is(value, "inplace_binop") and value.immutable_fn in formulas.UFUNCS:
+        if is_expression(value, "inplace_binop") and value.immutable_fn in formulas.UFUNCS:
             variables = [value.lhs]
             operation = operations.in_place(_formula((value.immutable_fn, value.lhs, tree_of(value.rhs)), variables))
             added = list(body.calling(operation, variables, place, statement.target))
@@ -225,7 +213,7 @@ def fuse_operators(body: Body) -> None:
             variables = [statement.target, index.target]
             operation = operations.store(_formula(tree_of(value), variables))
             added = [index, *body.calling(operation, variables, place)]
-        needed = {variable.name for item in added for variable in _read_by(item)}
+        needed = {variable.name for item in added for variable in read_by(item)}
         for name in list(waiting):
             if name in needed or _may_change_memory(body, statement):
                 yield from written(name)
@@ -247,7 +235,11 @@ def route_calls(body: Body) -> None:
         value, place = statement.value, statement.loc
         callee, source = body.object_of(value.func), body.source_of(value.func)
         options = {"kws": value.kws, "vararg": value.vararg}
-        if callee is ABSENT and _is(source, "getattr") and (method := catalogue.method_replacement(source.attr)):
+        if (
+            callee is ABSENT
+            and is_expression(source, "getattr")
+            and (method := catalogue.method_replacement(source.attr))
+        ):
             yield from body.calling(method, [source.value, *value.args], place, statement.target, **options)
         elif callee is not ABSENT and (stub := replacement(callee)):
             yield from body.calling(stub, value.args, place, statement.target, **options)
@@ -256,9 +248,9 @@ def route_calls(body: Body) -> None:
 
     def rewrite(statement: Any) -> Iterator[Any]:
         value, place = statement.value if isinstance(statement, ir.Assign) else None, statement.loc
-        if _is(value, "call") and not _node_of(body, value):
+        if is_expression(value, "call") and not _node_of(body, value):
             yield from call(statement)
-        elif _is(value, "getitem", "static_getitem"):
+        elif is_expression(value, "getitem", "static_getitem"):
             stub = catalogue.replacement_for(_hashable(body.object_of(value.value)))
             if stub:
                 index = value.index if value.op == "getitem" else value.index_var
@@ -267,9 +259,13 @@ def route_calls(body: Body) -> None:
                 yield from body.calling(operations.SUBSCRIPT, [value.value, value.index], place, statement.target)
             else:
                 yield statement
-        elif _is(value, "binop") and value.fn is operator.matmul and (stub := catalogue.operator_replacement("@")):
+        elif (
+            is_expression(value, "binop")
+            and value.fn is operator.matmul
+            and (stub := catalogue.operator_replacement("@"))
+        ):
             yield from body.calling(stub, [value.lhs, value.rhs], place, statement.target)
-        elif _is(value, "getattr") and value.attr == "flat":  # Numba checks no index of it
+        elif is_expression(value, "getattr") and value.attr == "flat":  # Numba checks no index of it
             raise CannotCompile(_place(statement), "`.flat` cannot be compiled", "Write `.ravel()`.")
         else:
             yield statement
@@ -295,7 +291,7 @@ def fix_objects(body: Body, helper_for: Callable[[Any], Any]) -> None:
         item = ABSENT
         if isinstance(value, ir.Global | ir.FreeVar):
             item, text = value.value, value.name.strip("` ")
-        elif _is(value, "getattr"):
+        elif is_expression(value, "getattr"):
             item = attribute_of(body.object_of(value.value), value.attr)
             text = "" if item is ABSENT else f"{body.text_of(value.value)}.{value.attr}"
         if item is ABSENT:
@@ -323,7 +319,8 @@ def _draws_elsewhere(item: object) -> bool:
 def _unless_unread(uses: collections.Counter[str], statement: Any) -> Iterator[Any]:
     is_unread = isinstance(statement, ir.Assign) and not uses[statement.target.name]
     if not (
-        is_unread and (isinstance(statement.value, ir.Global | ir.FreeVar | ir.Var) or _is(statement.value, "getattr"))
+        is_unread
+        and (isinstance(statement.value, ir.Global | ir.FreeVar | ir.Var) or is_expression(statement.value, "getattr"))
     ):
         yield statement
 
@@ -332,7 +329,7 @@ def convert_returns(body: Body, conversion: Stub) -> None:
     """Numba refuses a function that returns a whole number in one place where it returns a real one in another."""
 
     def rewrite(statement: Any) -> Iterator[Any]:
-        if isinstance(statement, ir.Assign) and _is(statement.value, "cast"):
+        if isinstance(statement, ir.Assign) and is_expression(statement.value, "cast"):
             *before, converted = body.calling(conversion, [statement.value.value], statement.loc)
             yield from (*before, converted)
             statement = ir.Assign(ir.Expr.cast(converted.target, statement.loc), statement.target, statement.loc)

@@ -12,7 +12,7 @@ import numpy as np
 
 from mcverify.errors import InputError
 from mcverify.model import reading
-from mcverify.model.compiling import effects
+from mcverify.model.compiling.hoisting import effects
 from mcverify.model.compiling.obstacles import quoted
 from mcverify.model.compiling.references import Function, Place, Reference, is_jitted, reached, references
 from mcverify.model.libraries import is_installed

@@ -12,9 +12,9 @@ from mcverify.kernels.random import replicate_loop
 from mcverify.model.compiling import jitted
 from mcverify.model.compiling.cache import Codes, Driver
 from mcverify.model.compiling.frames import Frame, Returns
-from mcverify.model.compiling.obstacles import CannotCompile
+from mcverify.model.compiling.hoisting.specialiser import AlwaysRaises, Specialiser
+from mcverify.model.compiling.obstacles import ONE_TYPE, CannotCompile
 from mcverify.model.compiling.references import Function, Place, Sources, is_jitted, reached
-from mcverify.model.compiling.specialiser import AlwaysRaises, Specialiser
 from mcverify.model.experiment import Cell
 from mcverify.model.functions import randomness
 from mcverify.model.functions.first_checks import FirstChecks
@@ -72,11 +72,11 @@ class Runner:
         self._sources, self._codes = Sources(), Codes(self.home)
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name not in ("_specialiser", "in_pure_python")}
+        return {name: value for name, value in vars(self).items() if name not in ("_specialisers", "in_pure_python")}
 
     @functools.cached_property
-    def _specialiser(self) -> Specialiser:
-        return Specialiser(self._sources, self.home)
+    def _specialisers(self) -> list[Specialiser]:
+        return [Specialiser(self._sources, self.home, peels) for peels in (False, True)]
 
     @functools.cached_property
     def in_pure_python(self) -> Function:
@@ -136,8 +136,17 @@ class Runner:
 
     def machine_code(self, case: Case, driver: Driver) -> Compiled:
         """Any loop around the function, as in kernels.random.replicate_loop. Raises CannotCompile or AlwaysRaises."""
+        usual, peeling = self._specialisers
+        try:
+            return self._machine_code(case, driver, usual)
+        except CannotCompile as obstacle:
+            if obstacle.cure != ONE_TYPE:
+                raise
+            return self._machine_code(case, driver, peeling)
+
+    def _machine_code(self, case: Case, driver: Driver, specialiser: Specialiser) -> Compiled:
         names = list(inspect.signature(self.function, follow_wrapped=False).parameters)
-        residual = self._specialiser.residual(self.function, case.arguments, self.varying)
+        residual = specialiser.residual(self.function, case.arguments, self.varying)
         if residual is None and names[: len(self.varying)] != self.varying:
             start = Place(self.function.__code__.co_filename, self.function.__code__.co_firstlineno)
             raise CannotCompile(start, "its source cannot be found", f"Put {', '.join(self.varying)} first.")

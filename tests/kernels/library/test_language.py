@@ -16,7 +16,8 @@ def test_arithmetic_on_numbers():
         wholes = [k // j, k % j, -k // -j, k % -j, k**j, abs(k), k << j, k >> j, k & j, ~k, pow(k, 2), flag + k]
         roundings = [int(9 * x), round(9 * x), round(k / 2), math.floor(x), math.ceil(x)]
         reals = [k / j, x // 0.3, x % -0.3, j**-1, 2**-j, x**3, abs(x) ** 0.5, x**k, math.exp(x), n**-1 * x, flag * x]
-        return np.concatenate((np.array(wholes), np.array(roundings), np.array(reals)))
+        counts = [math.comb(9 + k, j), math.perm(j, 2), math.factorial(j), np.sqrt(j - 1) / 0, k / np.abs(k)]
+        return np.concatenate((np.array(wholes), np.array(roundings), np.array(reals), np.array(counts)))
 
     assert share_compiled(function, 200) == 1
 
@@ -33,12 +34,14 @@ def test_formulas_on_arrays():
     assert share_compiled(function) == share_compiled(function, 3, n=300) == 1
 
 
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def test_totals_of_formulas():
     def function(rng, n=5):
         x, a, k = rng.normal(size=n), rng.normal(size=(n, 3)), rng.integers(-5, 5, size=n)
         sums = [np.sum((a - a[0]) ** 2), (a.T * x).mean(), (x > 0).sum(), k.sum(), k.mean(), np.mean(x[::-1] > x)]
         spreads = [(1e6 + k).var(), x.std(ddof=1), np.var(a[:, 1] * 2, ddof=n - 4), (x > 0).std(), np.std([x[0], 1])]
         others = [(x > 1).any(), np.all(k), np.count_nonzero(k), x @ (k + 1), np.dot(a[:, 0], x > 0), (k @ k) / 2]
+        others += [np.argmax(np.round(x) * 2), np.argmin(np.sqrt(x + 1)), x.argmin(), np.argmax(x[:1] - np.inf + x)]
         empty = [x[:0].sum(), x[:0].mean(), x[:0].all(), x[:0].any(), x[:1].var(ddof=1)]
         return np.concatenate((np.array(sums), np.array(spreads), np.array(others), np.array(empty)))
 

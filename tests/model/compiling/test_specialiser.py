@@ -1,6 +1,7 @@
 """Work that depends only on the parameters is done once, and what is left computes the same."""
 
 import dis
+import itertools
 import math
 from typing import NamedTuple
 
@@ -10,8 +11,8 @@ from both_ways import share_compiled
 from scipy import stats
 
 from mcverify.kernels.random.rng import Rng
+from mcverify.model.compiling.hoisting.specialiser import Specialiser
 from mcverify.model.compiling.references import Sources
-from mcverify.model.compiling.specialiser import Specialiser
 
 TABLE = {"wide": 3.0, "narrow": 0.5}
 GRID = np.linspace(0, 1, 4)
@@ -132,9 +133,35 @@ def seeded_design(rng, n):
     return design + rng.random()
 
 
+class Model:
+    scale = 2.0
+
+    def draw(self, rng, n):
+        return self.scale * rng.normal(size=n)
+
+
+MODEL = Model()
+
+
+def everyday_python(rng, n):
+    x, found = MODEL.draw(rng, n), 0.0
+    for name, summary in {"mean": np.mean, "median": np.median}.items():
+        found += summary(x) * len(name)
+    fit, *_ = np.linalg.lstsq(np.eye(n), x)
+    return fit + found + sum(x[i] * x[j] for i, j in itertools.combinations(range(n), 2))
+
+
+def grows_into_an_array(rng, n):
+    total = 0
+    for turn in range(n):
+        total += turn * rng.random(n)
+    return total
+
+
 FUNCTIONS = [
     set_up_with_loops, accumulator, changed_after_use, changed_through_a_view, changed_by_a_helper, shuffled,
     assigned_in_a_branch, inner_functions, options_and_defaults, a_branch_that_is_never_taken, seeded_design,
+    everyday_python, grows_into_an_array,
 ]  # fmt: skip
 
 
@@ -157,6 +184,11 @@ def test_what_is_left_compiles():
         return np.concatenate((np.concatenate(changing), np.concatenate(others), seeded_design(rng, n)))
 
     assert share_compiled(all_of_them, 20) == 1
+
+
+@pytest.mark.parametrize("function", [everyday_python, grows_into_an_array])
+def test_what_numba_alone_refuses(function):
+    assert share_compiled(function, 5, n=3) == 1
 
 
 def test_set_up_leaves_the_replicate_and_cells_share_the_rest():

@@ -4,14 +4,15 @@ import ast
 import contextlib
 import copy
 import inspect
+import types
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcverify.model.compiling import effects
-from mcverify.model.compiling.known import Known
-from mcverify.model.compiling.lifting import CannotLift, Lifter, Use
+from mcverify.model.compiling.hoisting import effects
+from mcverify.model.compiling.hoisting.known import Known
+from mcverify.model.compiling.hoisting.lifting import CannotLift, Lifter, Use
 from mcverify.model.compiling.obstacles import CannotCompile
 from mcverify.model.compiling.references import ABSENT, Function, Place, users_function
 
@@ -196,6 +197,11 @@ class Expressions:
         changed = effects.changed_by(node, is_method)
         callee = ABSENT if is_method and changed else self.value_of(node.func)
         keywords = list(self._keywords(node))
+        if isinstance(callee, types.MethodType) and users_function(callee.__func__, self.known.home):
+            function, owner = (self.known.holding(item, node) for item in (callee.__func__, callee.__self__))
+            unbound = ast.copy_location(ast.Call(function, [owner, *node.args], node.keywords), node)
+            if call := self._call_to_own(unbound, callee.__func__, keywords):
+                return call
         helper = users_function(callee, self.known.home)
         is_record = isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields")
         if (helper or is_record) and (call := self._call_to_own(node, helper or callee, keywords)):
@@ -232,6 +238,7 @@ class Expressions:
             named = [ast.keyword(name, self.lifter.lift(item, Use.NUMBERS, text)) for name, item in frozen.kwds.items()]
         except CannotLift:
             raise CannotCompile(Place(self.known.file, node.lineno), f"`{text}` cannot be compiled") from None
+        named += [ast.keyword(keyword.arg, argument(keyword.value)) for keyword in node.keywords]
         law = law if type(law) is type(frozen.dist) else frozen.dist
         method = self.lifter.constant(getattr(law, effects.name_of(node.func)), text)
         return ast.Call(method, [*map(argument, node.args), *shapes], named)

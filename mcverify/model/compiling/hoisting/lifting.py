@@ -2,6 +2,7 @@
 
 import ast
 import enum
+import itertools
 import types
 from collections.abc import Callable
 from typing import Any
@@ -9,6 +10,13 @@ from typing import Any
 import numpy as np
 
 _LONGEST_TUPLE = 16  # each item of a tuple is an argument of its own
+_COMBINATORIAL = (
+    itertools.combinations,
+    itertools.combinations_with_replacement,
+    itertools.permutations,
+    itertools.product,
+)
+_MOST_ROWS = 10**6  # of those
 
 
 class Use(enum.Enum):
@@ -82,6 +90,11 @@ class Lifter:
             return self._array(value)
         if isinstance(value, tuple | list):
             return self._sequence(value, use, text)
+        if isinstance(value, _COMBINATORIAL) and use is Use.NUMBERS:
+            rows = list(itertools.islice(value, _MOST_ROWS))
+            if len(rows) == _MOST_ROWS or len({type(item) for row in rows for item in row}) != 1:
+                raise CannotLift
+            return self._array(rows)
         if isinstance(value, range | slice):
             ends = (value.start, value.stop) if value.step in (None, 1) else (value.start, value.stop, value.step)
             return self._call(type(value), *(self.lift(end, Use.READ, text) for end in ends))

@@ -6,7 +6,7 @@ import types
 from collections.abc import Callable
 from typing import Any
 
-from mcverify.model.compiling import effects
+from mcverify.model.compiling.hoisting import effects
 from mcverify.model.compiling.references import ABSENT, Function, enclosing_variables, users_function
 
 _NEVER_KNOWN = ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr, ast.FunctionDef, ast.ClassDef
@@ -39,6 +39,14 @@ class Known:
         self.scope.pop(name, None)
         self.varying.add(name)
 
+    def holding(self, value: object, place: ast.AST) -> ast.expr:
+        """A new name for a value."""
+        name = "_held_"
+        while name in self.scope:
+            name += "_"
+        self.scope[name] = value
+        return ast.copy_location(ast.Name(name, ast.Load()), place)
+
     def has(self, name: str) -> bool:
         if name in self.varying:
             return False
@@ -70,7 +78,7 @@ class Known:
         if isinstance(getattr(callee, "__self__", None), effects.STATEFUL):
             return is_own(call.func)
         is_record = isinstance(callee, type) and issubclass(callee, tuple)
-        cached = callee.__wrapped__ if hasattr(callee, "cache_info") else callee
+        cached = callee.__wrapped__ if hasattr(callee, "cache_info") else getattr(callee, "__func__", callee)
         return is_record or effects.is_pure(callee) or users_function(cached, self.home) is not None
 
     def decides(self, node: ast.expr) -> bool:

@@ -13,10 +13,10 @@ from typing import Any
 
 import numpy as np
 
-from mcverify.model.compiling import effects
-from mcverify.model.compiling.expressions import Expressions, Residual, Varies
-from mcverify.model.compiling.known import Known
-from mcverify.model.compiling.lifting import CannotLift, Lifter, Use
+from mcverify.model.compiling.hoisting import effects, unrolling
+from mcverify.model.compiling.hoisting.expressions import Expressions, Residual, Varies
+from mcverify.model.compiling.hoisting.known import Known
+from mcverify.model.compiling.hoisting.lifting import CannotLift, Lifter, Use
 from mcverify.model.compiling.obstacles import CannotCompile
 from mcverify.model.compiling.references import ABSENT, Function, Place, Sources, compilable
 
@@ -35,8 +35,8 @@ class _StartAgain(Exception):
 class Specialiser:
     """Serves all the cells of a run. Those that leave the same code get the same function."""
 
-    def __init__(self, sources: Sources, home: str) -> None:
-        self.sources, self.home = sources, home
+    def __init__(self, sources: Sources, home: str, peels: bool = False) -> None:
+        self.sources, self.home, self.peels = sources, home, peels
         self._functions: dict[object, Function] = {}
 
     def residual(self, function: Function, fixed: Mapping[str, Any], varying: list[str]) -> Residual | None:
@@ -86,8 +86,10 @@ class _Walk:
         self.known, self.never_known, self.is_helper = known, never_known, len(callers) > 1
         self.expressions = Expressions(known, lambda *helper: owner.of_helper(*helper, callers))
         self.written: list[ast.stmt] = []
+        self.peels, self.read = owner.peels, frozenset[str]()
 
     def body(self, definition: ast.FunctionDef) -> list[ast.stmt]:
+        self.read = frozenset[str]().union(*map(effects.loaded, definition.body))
         for name in sorted(self.never_known):
             if name in self.known.scope:
                 self._hand_over(name, definition)
@@ -118,6 +120,10 @@ class _Walk:
                 return [ast.copy_location(ast.Raise(), statement)]
             case ast.AnnAssign(target, _, value):
                 return [ast.copy_location(ast.Assign([target], value), statement)] if value else []
+            case ast.Assign([ast.Tuple()]):
+                inner = unrolling.without_star(statement, self.read)
+                self.known.locals = self.known.locals.union(*map(effects.bound, inner or []))
+                return inner
             case ast.Pass() | ast.Expr(ast.Constant()):
                 return []
         return None
@@ -139,10 +145,18 @@ class _Walk:
                     raise
                 except Exception:
                     statement = ast.copy_location(ast.Raise(), statement)
+            if isinstance(statement, ast.For) and (turns := self._turns_of(statement)):
+                if self._follow(turns):
+                    return True
+                continue
             self._write(statement)
             if isinstance(statement, ast.Return | ast.Raise):
                 return True
         return False
+
+    def _turns_of(self, loop: ast.For) -> list[ast.stmt] | None:
+        iterable = ABSENT if hasattr(loop, "is_peeled") else self.expressions.value_of(loop.iter)
+        return None if iterable is ABSENT else unrolling.turns_of(loop, iterable, self.known, self.peels)
 
     def _refuse_stale_capture(self, statement: ast.stmt) -> None:
         """An inner function was given the values that its variables had when it was defined."""
