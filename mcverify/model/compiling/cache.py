@@ -33,7 +33,8 @@ _lock = threading.RLock()
 
 @functools.cache
 def _compiler_digest() -> str:
-    sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.rglob("*.py")))
+    folders = Path(__file__).parent, Path(__file__).parent.with_name("comparisons")  # which lays out data for the code
+    sources = b"".join(path.read_bytes() for folder in folders for path in sorted(folder.rglob("*.py")))
     versions = sys.version, numba.__version__, llvmlite.__version__, np.__version__, _version_of("scipy")
     return repr((hashlib.sha256(sources).hexdigest(), digest_of_all(), versions, machine_code.processor()))
 
