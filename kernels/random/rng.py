@@ -13,12 +13,14 @@ from mcverify.kernels.random.generator.compiled import RNG
 from mcverify.kernels.random.generator.in_python import InPython, as_int64
 from mcverify.kernels.random.generator.methods import METHODS
 
+GENERATOR_NAME = "Philox4x32-10, continued by SFC64"
+
 # What NumPy's compiled code would read if it went round our methods. No seed, so that the draws are seen not to repeat.
 _UNSEEDED = np.random.PCG64DXSM()
 _NUMPYS = [name for name in dir(np.random.Generator) if name[0] != "_" and name != "bit_generator"]
 
 
-class Rng(InPython, np.random.Generator):  # type: ignore[misc]
+class Rng(InPython, np.random.Generator):
     """One replicate's random numbers, the same in compiled code as in Python.
 
     It is a `numpy.random.Generator`, with all of that class's methods, so SciPy takes it as `rng` or `random_state`.

@@ -7,6 +7,7 @@ from typing import Any, TypeVar, cast, overload
 from mcverify.errors import InputError
 from mcverify.kernels import revisions
 from mcverify.kernels.random.batched import BatchRng, RowByRow
+from mcverify.model.compiling.references import Function
 from mcverify.model.experiment import Cell, Experiment, InPython, Simulation
 from mcverify.model.functions import batch as batches
 from mcverify.model.functions import randomness, signatures
@@ -132,7 +133,7 @@ class BatchExperiment(FunctionExperiment):
         return lambda rng: dict(zip(names, batches.one_replicate(rng, self.function, arguments, names), strict=True))
 
     def _runner(self, cells: Cells) -> Runner:
-        return Runner(batches.one_replicate, cells.returns(), compile=False, subject=self.function)
+        return Runner(cast(Function, batches.one_replicate), cells.returns(), compile=False, subject=self.function)
 
     def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
         simulation: Any = super().ready(cells, mode)

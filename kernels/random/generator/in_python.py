@@ -104,7 +104,7 @@ class InPython(Methods):
             parameters = tuple([as_int64(item) if type(item) is int else item for item in parameters])
         if not shape:
             return law.one(self.address, *map(law.takes, parameters))
-        out = np.empty(shape, law.gives)
+        out: np.ndarray = np.empty(shape, law.gives)
         law.many(self.address, *[self._rows(item, shape, 0, law.takes) for item in parameters], out.ravel())
         return out
 

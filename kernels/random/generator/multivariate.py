@@ -13,12 +13,6 @@ from mcverify.kernels.random.generator.univariate import is_outside
 
 
 class Vectors(Operations):
-    def _vector(self, values: Values, name: str, kind: type = float) -> Values:
-        values = self._array(values, kind)
-        if len(shape_of(values)) != 1:
-            raise ValueError(f"{name} must have one dimension")
-        return values
-
     def multivariate_normal(
         self,
         mean: Values,
@@ -132,11 +126,10 @@ class Samples(Operations):
         self, a: Values, size: Size = None, replace: bool = True, p: Values = None, axis: int = 0, shuffle: bool = True
     ) -> Values:
         array, population, axis = self._population(a, axis)
-        if p is not None:
-            p = self._array(p, float)
-            if len(shape_of(p)) != 1:
-                raise ValueError("p must have one dimension")
-        samples, p = self._align(None, (p, 1)) if p is not None else (*self._align(None), None)
+        if p is None:
+            (samples,) = self._align(None)
+        else:
+            samples, p = self._align(None, (self._vector(p, "p"), 1))
         positions = self._positions(population, samples, self._shape(size), replace, p)
         return positions if array is None else self._take(array, positions, axis)
 

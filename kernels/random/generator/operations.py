@@ -97,6 +97,12 @@ class Operations:
         """Whether it has the type of one whole number."""
         raise NotImplementedError
 
+    def _vector(self, values: Values, name: str, kind: type = float) -> Values:
+        values = self._array(values, kind)
+        if len(shape_of(values)) != 1:
+            raise ValueError(f"{name} must have one dimension")
+        return values
+
     def _rows(self, values: Values, shape: Shape, ndim: int, kind: type) -> Values:
         """A parameter as kernels take it: one row if all draws share it, or else one for each."""
         own = shape_of(values)

@@ -4,6 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
+from mcverify.kernels.random.rng import GENERATOR_NAME
 from mcverify.model.comparisons import estimates, forms
 from mcverify.model.comparisons.arguments import Truth
 from mcverify.model.comparisons.listener import FILTERS_LOCK, Listener
@@ -36,6 +37,7 @@ class _Wanted(NamedTuple):
 class ComparisonSimulation(Simulation):
     """Each run has a subclass of its own, which `Comparison.ready` makes."""
 
+    generator_name = GENERATOR_NAME
     row_order = estimates.ROWS
     terms: ClassVar[Terms]
     truth: ClassVar[Truth]

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from mcverify.errors import describe_exception
+from mcverify.kernels.random.rng import GENERATOR_NAME
 from mcverify.model.experiment import Cell, Raised, Simulation
 from mcverify.model.functions.cells import Cells
 from mcverify.model.functions.runner import Runner
@@ -13,6 +14,7 @@ from mcverify.model.functions.runner import Runner
 class FunctionSimulation(Simulation):
     """Each run has a subclass of its own, which `FunctionExperiment.ready` makes."""
 
+    generator_name = GENERATOR_NAME
     cells: ClassVar[Cells]
     runner: ClassVar[Runner]
     file: ClassVar[str]  # kept apart, since sending a function to a worker may drop its file's name
