@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
-from mcverify.kernels.library.emitting.arrays import as_reals, contiguous, empty
+from numba import types
+
+from mcverify.kernels.library.emitting.arrays import as_array, as_reals, contiguous, elementwise, empty
 from mcverify.kernels.library.emitting.stubs import replaces
 from mcverify.kernels.library.emitting.symbols import Native
 from mcverify.kernels.library.emitting.values import Operand
@@ -11,7 +13,10 @@ from mcverify.kernels.library.native import elementary
 
 def _version(formula: elementary.Formula, loop: Native) -> Callable[[Operand], Operand]:
     def version(x: Operand, /) -> Operand:
-        values = as_reals(x)
+        values = as_array(x)
+        if formula is elementary.LOG and isinstance(values.dtype, types.Integer):
+            return elementwise(formula.otherwise, values)  # for a counter in a loop, the C library's is quicker
+        values = as_reals(values)
         if not values.ndim:
             return formula.of_number(values)
         out = empty(values.shape)

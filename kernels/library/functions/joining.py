@@ -35,8 +35,9 @@ from mcverify.kernels.library.emitting.values import (
     require,
     select,
 )
-from mcverify.kernels.library.functions.reductions import all_true
+from mcverify.kernels.library.functions.reductions import all_true, is_real
 from mcverify.kernels.library.functions.views import at_least, expand_dims
+from mcverify.kernels.library.native import factors
 
 
 def _joined(arrays: Operand, axis: Operand, shaped: Callable[[Operand], Array]) -> Array:
@@ -64,7 +65,11 @@ def _joined(arrays: Operand, axis: Operand, shaped: Callable[[Operand], Array]) 
     shape[axis], filled.value = filled.value, 0
     out = empty(shape, common_type(*known))
     for piece in pieces():
-        out.along(axis, filled.value, piece.shape[axis])[()] = piece
+        place = out.along(axis, filled.value, piece.shape[axis])
+        if piece.ndim == 2 and is_real(piece):
+            factors.copy_block(piece.data, *piece.steps, *piece.shape, place.data, shape[1])
+        else:
+            place[()] = piece
         filled.value += piece.shape[axis]
     return out
 

@@ -68,6 +68,12 @@ def _natively(loop: Native, lanes: Lanes, keepdims: Operand, option: Operand) ->
     return unwrapped(out)
 
 
+def _real_total(lanes: Lanes, keepdims: Operand, divisor: Operand) -> Operand:
+    if lanes.reduced_shape(keepdims):
+        return _natively(sums.totals, lanes, keepdims, divisor)
+    return sums.total_of_run(lanes.values.data, lanes.length) / cast(divisor, types.float64)
+
+
 def fold(lanes: Lanes, keepdims: Operand, combine: Combine, dtype: NumbaType, identity: Operand = None) -> Operand:
     """Combine each lane's items in turn, starting from the identity or else from the first."""
     out, blocks, first = lanes.reduced(keepdims, dtype), lanes.blocks, int(identity is None)
@@ -114,7 +120,7 @@ def total(a: Operand, axis: Operand = None, dtype: Operand = None, *, keepdims: 
     a = as_array(a)
     kind = total_type(a, dtype)
     if kind == types.float64:
-        return _natively(sums.totals, Lanes(a, axis, kind), keepdims, 1.0)
+        return _real_total(Lanes(a, axis, kind), keepdims, 1.0)
     return fold(Lanes(a, axis), keepdims, operator.add, kind, 0)
 
 
@@ -131,7 +137,7 @@ def mean(a: Operand, axis: Operand = None, *, keepdims: Operand = False) -> Oper
         lanes = Lanes(a, axis)
         return fold(lanes, keepdims, operator.add, types.int64, 0) / cast(lanes.length, types.float64)
     lanes = Lanes(a, axis, types.float64)
-    return _natively(sums.totals, lanes, keepdims, lanes.length)
+    return _real_total(lanes, keepdims, lanes.length)
 
 
 @replaces("numpy.var", ".var")

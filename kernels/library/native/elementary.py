@@ -109,7 +109,14 @@ class Formula(NamedTuple):
 
     def fill(self, values: Pointer, count: Operand, out: Pointer) -> None:
         is_covered = Variable(True)
-        for start in each(0, count, WIDTH):
+        pairs = count & -(2 * WIDTH)
+        for start in each(0, pairs, 2 * WIDTH):  # two vectors side by side hide each other's waits
+            items = load(values + start).shuffled(range(2 * WIDTH), load(values + (start + WIDTH)))
+            results = self.quick(items)
+            for half in (0, WIDTH):
+                store(out + (start + half), results.shuffled(range(half, half + WIDTH)))
+            is_covered.value &= self.covers(items).all()
+        for start in each(pairs, count, WIDTH):
             items = load(values + start, count - start, 0.5)
             store(out + start, self.quick(items), count - start)
             is_covered.value &= self.covers(items).all()

@@ -25,6 +25,7 @@ from mcverify.kernels.library.native.vectors import WIDTH, Register, fma, load, 
 _DEPTH = 128  # rows of the right factor in a panel, which then stays in the first cache
 _BAND = 240  # rows of the left factor that stay in the second cache: a multiple of the width and of every height
 _SIDE_BY_SIDE = 4
+_SHORT = 4  # items in a row, up to which a vector would be mostly empty
 _STRIP = 16  # rows that are read side by side, which a processor can still prefetch
 
 
@@ -39,7 +40,12 @@ def dot(first: Reals, second: Reals, length: Whole) -> Real:
 @Native
 def dot_rows(matrix: Reals, rows: Whole, length: Whole, row_step: Whole, vector: Reals, out: Reals) -> None:
     """matrix @ vector, for a matrix whose rows are contiguous."""
-    for top in each(0, rows, _SIDE_BY_SIDE):
+    for short in range(1, _SHORT + 1):
+        with when(length == short):
+            factors = [vector[column] for column in range(short)]
+            for row in each(rows):
+                out[row] = sum((matrix[row * row_step + column] * factors[column] for column in range(short)), 0.0)
+    for top in each(0, select((length > 0) & (length <= _SHORT), 0, rows), _SIDE_BY_SIDE):
         group = [smaller(top + number, rows - 1) for number in range(_SIDE_BY_SIDE)]  # the last row may be repeated
         sums = [Register(0.0) for _ in group]
         for start in each(0, length, WIDTH):

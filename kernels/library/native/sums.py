@@ -8,12 +8,23 @@ from collections.abc import Callable
 from numba import types
 
 from mcverify.kernels.library.emitting.symbols import Native, Real, Reals, Whole
-from mcverify.kernels.library.emitting.values import Operand, Pointer, Variable, as_long_as, each, stack_slots, when
-from mcverify.kernels.library.native.vectors import WIDTH, Register, Vector, load, store
+from mcverify.kernels.library.emitting.values import (
+    Operand,
+    Pointer,
+    Variable,
+    as_long_as,
+    each,
+    either,
+    larger,
+    stack_slots,
+    when,
+)
+from mcverify.kernels.library.native.vectors import WIDTH, Register, Vector, load, repeated, store
 
 Combine = Callable[[Vector, Vector], Vector]
 Reader = Callable[..., Vector]  # takes the filler for positions past the end
 Fold = Callable[[Callable[[Reader], Vector], Combine, float], Vector]
+_BLOCK = 128
 _CHAINS = 4  # sums that run side by side, so that none waits for its last addition
 
 
@@ -30,6 +41,42 @@ def fold_along(length: Operand, term: Callable[[Operand, Operand], Vector], comb
     return chains[0].value.folded(combine)
 
 
+def _sum_of_block(row: Pointer, length: Operand, term: Callable[[Reader], Vector]) -> Operand:
+    total, whole = Variable(0.0), length & -WIDTH
+    with when(whole > 0):
+        sums = Register(0.0)
+        for start in each(0, whole, WIDTH):
+            sums.value += term(lambda filler: load(row + start))  # noqa: B023 - called at once
+        total.value = sums.value.folded(order=(1, 2, 4)).first
+    for index in each(whole, length):
+        total.value += term(lambda filler: repeated(row[index], width=1)).first  # noqa: B023
+    return total.value
+
+
+def _pairwise_sum(row: Pointer, length: Operand, term: Callable[[Reader], Vector]) -> Vector:
+    """In NumPy's order, so that sums which tie there tie here: a long run is halved until it is a block."""
+    total = Variable(0.0)
+    with when(length <= _BLOCK):
+        total.value = _sum_of_block(row, length, term)
+    with when(length > _BLOCK):
+        left_sums, right_lengths = stack_slots(types.float64, 64), stack_slots(types.intp, 64)
+        start, count, depth = Variable(0), Variable(length), Variable(0)
+        for _ in as_long_as(lambda: start.value < length):
+            for _ in as_long_as(lambda: count.value > _BLOCK):
+                half = (count.value >> 1) & -WIDTH
+                right_lengths[depth.value] = count.value - half
+                count.value, depth.value = half, depth.value + 1
+            total.value = _sum_of_block(row + start.value, count.value, term)
+            start.value += count.value
+            for _ in as_long_as(lambda: (depth.value > 0) & (right_lengths[larger(depth.value - 1, 0)] == 0)):
+                depth.value -= 1
+                total.value += left_sums[depth.value]
+            level = larger(depth.value - 1, 0)
+            left_sums[level], count.value = total.value, right_lengths[level]
+            right_lengths[level] = 0
+    return repeated(total.value, width=1)
+
+
 def _reduce(
     values: Pointer, outer: Operand, length: Operand, inner: Operand, out: Pointer, statistic: Callable[[Fold], Vector]
 ) -> None:
@@ -39,6 +86,8 @@ def _reduce(
 
             def along(term: Callable[[Reader], Vector], combine: Combine, start: float) -> Vector:
                 row = values + lane * length  # noqa: B023 - called at once
+                if combine is operator.add:
+                    return _pairwise_sum(row, length, term)
                 return fold_along(
                     length, lambda at, count: term(functools.partial(load, row + at, count)), combine, start
                 )
@@ -65,6 +114,17 @@ def _total(fold: Fold) -> Vector:
 @Native
 def totals(values: Reals, outer: Whole, length: Whole, inner: Whole, out: Reals, divisor: Real) -> None:
     _reduce(values, outer, length, inner, out, lambda fold: _total(fold) / divisor)
+
+
+def total_of_run(values: Pointer, length: Operand) -> Operand:
+    """A short sum is written in place, since a call would take longer than its additions."""
+
+    def of_long_run() -> Operand:
+        out = stack_slots(types.float64)
+        totals(values, 1, length, 1, out, 1.0)
+        return out[0]
+
+    return either(length <= _BLOCK, lambda: _sum_of_block(values, length, lambda read: read(0.0)), of_long_run)
 
 
 @Native

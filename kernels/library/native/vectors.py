@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mcverify.kernels.library.emitting.values import Operand, Pointer, Value, as_value, cast, site, when
+from mcverify.kernels.library.emitting.values import Operand, Pointer, Value, as_value, cast, site, stack_slots, when
 
 WIDTH = 8
 _REALS, _WHOLES = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(ir.IntType(64), WIDTH)
@@ -40,7 +40,7 @@ def _intrinsic(name: str, returned: ir.Type, *arguments: Any) -> Any:
 
 
 class Vector:
-    """Doubles, integers or, from a comparison, truths. There are eight, or one where a formula is given a number."""
+    """Doubles, integers or, from a comparison, truths. There are eight, but a formula may be given one, or sixteen."""
 
     def __init__(self, llvm: Any) -> None:
         self.llvm, self.width, self.is_real = llvm, llvm.type.count, llvm.type.element == ir.DoubleType()
@@ -62,7 +62,7 @@ class Vector:
 
     def like(self, other: Operand) -> "Vector":
         if isinstance(other, Vector):
-            return other
+            return other if other.width == self.width else repeated(other.first, self.width)
         return repeated(cast(other, types.float64 if self.is_real else types.int64), self.width)
 
     def all(self) -> Operand:
@@ -94,10 +94,12 @@ class Vector:
         """Position i takes the value at i XOR bits."""
         return self.shuffled([position ^ bits for position in range(WIDTH)])
 
-    def folded(self, combine: Callable[["Vector", "Vector"], "Vector"] = __add__) -> "Vector":
+    def folded(
+        self, combine: Callable[["Vector", "Vector"], "Vector"] = __add__, order: Sequence[int] = (4, 2, 1)
+    ) -> "Vector":
         """All eight combined, in every position."""
         result = self
-        for bits in (4, 2, 1):
+        for bits in order:
             result = combine(result, result.swapped(bits))
         return result
 
@@ -162,15 +164,18 @@ def load(data: Pointer, count: Operand = None, filler: Operand = 0) -> Vector:
 
 
 def store(data: Pointer, vector: Vector, count: Operand = None) -> None:
-    place, name = _place(data)
     if count is None:
-        site().builder.store(vector.llvm, place, align=8)
+        site().builder.store(vector.llvm, _place(data)[0], align=8)
         return
-    with when(count >= WIDTH):  # a masked store is slow on some processors
+    with when(count >= WIDTH):
         store(data, vector)
-    with when((count > 0) & (count < WIDTH)):
-        mask = positions() < count
-        _intrinsic(f"llvm.masked.store.{name}.p0", ir.VoidType(), vector.llvm, place, cgutils.int32_t(8), mask.llvm)
+    with when((count > 0) & (count < WIDTH)):  # in pieces, since a masked store is very slow on some processors
+        spare = stack_slots(data.type.dtype, WIDTH)
+        store(spare, vector)
+        for size in (4, 2, 1):
+            with when(count & size):
+                done = count & -(2 * size)
+                (data + done).copy_from(spare + done, size)
 
 
 class Register:

@@ -21,6 +21,7 @@ from mcverify.kernels.library.emitting.values import (
     instruction,
     larger,
     real,
+    require,
     select,
     smaller,
     sqrt,
@@ -28,7 +29,7 @@ from mcverify.kernels.library.emitting.values import (
 )
 from mcverify.kernels.library.functions.elementary import exp
 from mcverify.kernels.library.functions.ordering import insertion_point, sort
-from mcverify.kernels.library.functions.reductions import amax, maximum
+from mcverify.kernels.library.functions.reductions import amax
 from mcverify.kernels.library.linear.products import matmul
 from mcverify.kernels.library.statistics.distributions import call_method
 from mcverify.kernels.library.statistics.laws import LAWS
@@ -103,9 +104,11 @@ def kstest(
         raise NotCovered("`args` must be a tuple")
     levels, side = call_method(_law_named(cdf), "cdf", sort(of_dimensions(rvs, 1)), *args), side_of(alternative)
     n, gaps = levels.size, empty(levels.shape)
+    require(n < 2**31, "the sample is too large")
+    share = 1.0 / real(larger(n, 1))
     for index in each(n):
-        above, below = real(index + 1) / real(n) - levels[index], levels[index] - real(index) / real(n)
-        gaps[index] = {0: maximum(above, below), 1: above, -1: below}[side]
+        below = levels[index] - real(cast(index, types.int32)) * share  # only a short integer converts as a vector
+        gaps[index] = {0: larger(share - below, below), 1: share - below, -1: below}[side]
     distance = select(n > 0, amax(gaps, initial=0.0), math.nan)
     if not reads_p_value(read):
         return Significance(distance, math.nan)

@@ -1,5 +1,6 @@
+import numpy as np
 import pytest
-from twins import check
+from twins import check, compare
 
 CASES = [
     "np.sum(X), X.sum(axis=0), T.sum(1, keepdims=True), np.sum(T, axis=(0, 2)), B.sum(axis=1), I.T.sum(-1), np.sum([s, q]), 1.0 * sum(x), sum(i)",
@@ -27,3 +28,13 @@ CASES = [
 @pytest.mark.parametrize("expression", CASES)
 def test_as_numpy(expression):
     check(expression)
+
+
+def test_sums_have_the_bits_of_numpys_so_that_ties_fall_the_same_way():
+    rng = np.random.default_rng(0)
+    for n in [*range(2, 300), 1000, 4099, 100_001]:
+        compare(
+            "X[0].sum(), X.mean(axis=1), X.sum(axis=0), X.var(axis=1), X.std(ddof=1)",
+            {"X": rng.normal(size=(3, n))},
+            tolerance=0,
+        )
