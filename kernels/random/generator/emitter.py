@@ -148,7 +148,11 @@ class Emitter(Methods):
             is_standard = isinstance(loc, float) and isinstance(scale, float) and (loc, scale) == (0.0, 1.0)
             return draw if is_standard else loc + scale * draw
         if isinstance(loc, Formula) or isinstance(scale, Formula):
-            return loc + scale * self._standard(law, shape)
+            draws = self._standard(law, shape)
+            shifted = loc + scale * draws
+            for position in each(draws.array.size):
+                draws.array.data[position] = shifted.item(position)
+            return draws
         out = arrays.empty(shape)
         call(buffered.next_variates, self.address, law, loc, scale, _flat(out))
         return _formula_of(out)
@@ -219,7 +223,8 @@ class Emitter(Methods):
 
     def _mixed(self, normals: Values, factor: Values, mean: Values) -> Values:
         rows, (d,) = math.prod(normals.shape[:-1]), mean.shape
-        out = matmul(self._reshaped(normals, (rows, d)), factor).view(normals.shape)
+        vectors = realised(normals) if normals.ndim == 1 else self._reshaped(normals, (rows, d))
+        out = matmul(vectors, realised(factor)).view(normals.shape)
         for row in each(rows):
             for column in each(d):
                 out.data[row * d + column] += mean.item(column)

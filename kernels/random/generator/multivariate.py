@@ -11,6 +11,8 @@ from mcverify.kernels.random.draws import NORMAL
 from mcverify.kernels.random.generator.operations import Operations, Shape, Size, Values, shape_of
 from mcverify.kernels.random.generator.univariate import is_outside
 
+FACTORED = "given as a factor"  # the `method` of a call whose covariance the compiler has already factored
+
 
 class Vectors(Operations):
     def multivariate_normal(
@@ -24,7 +26,7 @@ class Vectors(Operations):
         method: str = "svd",
     ) -> Values:
         """Where NumPy warns of `cov`, and draws from another law, this raises. Every `method` gives the same draws."""
-        if check_valid not in ("warn", "raise", "ignore") or method not in ("svd", "eigh", "cholesky"):
+        if check_valid not in ("warn", "raise", "ignore") or method not in ("svd", "eigh", "cholesky", FACTORED):
             raise ValueError("check_valid must be warn, raise or ignore, and method svd, eigh or cholesky")
         mean, cov = self._vector(mean, "mean"), self._array(cov, float)
         if len(shape_of(cov)) != 2:
@@ -32,18 +34,17 @@ class Vectors(Operations):
         (d,) = mean.shape
         self._refuse((cov.shape[0] != d) | (cov.shape[1] != d), "cov must have a row and a column for each mean")
         shape, mean, cov = self._align(size, (mean, 1), (cov, 2))
-        factors = self._empty(cov.shape, float)
+        factor = cov if method == FACTORED else self._factor(cov, self._array(tol, float), check_valid != "ignore")
+        return self._mixed(self._standard(NORMAL, (*shape, d)), factor, mean)
+
+    def _factor(self, cov: Values, tolerance: Values, is_checked: bool) -> Values:
+        factor, d = self._empty(cov.shape, float), cov.shape[-1]
         stack = (math.prod(cov.shape[:-2]), d, d)
-        is_valid = self._run(
-            joint.factorise,
-            self._reshaped(self._copy(cov, cov.shape, float), stack),
-            self._array(tol, float),
-            self._empty((d,), float),
-            self._reshaped(factors, stack),
-        )
-        if check_valid != "ignore":
+        matrices, work = self._reshaped(self._copy(cov, cov.shape, float), stack), self._empty((d,), float)
+        is_valid = self._run(joint.factorise, matrices, tolerance, work, self._reshaped(factor, stack))
+        if is_checked:
             self._require(is_valid, "cov must be symmetric and positive semidefinite")
-        return self._mixed(self._standard(NORMAL, (*shape, d)), factors, mean)
+        return factor
 
     def dirichlet(self, alpha: Values, size: Size = None) -> Values:
         shape, alpha = self._align(size, (self._vector(alpha, "alpha"), 1))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mcverify.model.compiling.hoisting import effects
+from mcverify.model.compiling.hoisting.covariances import with_factor
 from mcverify.model.compiling.hoisting.known import Known
 from mcverify.model.compiling.hoisting.lifting import CannotLift, Lifter, Use
 from mcverify.model.compiling.obstacles import CannotCompile
@@ -193,6 +194,8 @@ class Expressions:
                 yield name, ast.fix_missing_locations(ast.copy_location(item, keyword.value))
 
     def _call(self, node: ast.Call, inherited: Use) -> ast.expr:
+        if effects.name_of(node.func) == "multivariate_normal" and self.value_of(node.func) is ABSENT:
+            node = with_factor(node, self.value_of, self.known.holding)
         is_method = isinstance(node.func, ast.Attribute) and self.known.is_method(node)
         changed = effects.changed_by(node, is_method)
         callee = ABSENT if is_method and changed else self.value_of(node.func)
