@@ -141,7 +141,7 @@ class BatchMethodProgram(MethodProgram):
             rows = members if members.size > 1 else members.repeat(2)  # so that no method meets a batch of one
             return self._stated(sample.stacked(rows), BatchRng(rows.size, key, start))[:, : members.size]
 
-        is_divisible = len(batch) > 1 and len(self.varying) == 1
+        is_divisible = len(batch) > 1 and not self.takes_rng
         values = listener.call_for(batch, compute, only_if_quiet=is_divisible)
         if values is not FAILED:
             yield members, values

@@ -51,6 +51,7 @@ STATED = (*Estimate._fields, "has_se", "has_interval", "has_p_value")
 ROWS = (*STATED, *(name for name in OUTCOMES if name not in STATED))
 INVALID = Origin(ERROR)  # of the messages about values that cannot be right
 IN_PLACE_OF_NONE = Estimate(math.nan, se=math.nan, df=math.inf, lower=-math.inf, upper=math.inf, p_value=math.nan)
+_PLAIN_NUMBERS = frozenset({float, int, np.float64})
 
 
 def flags_of(estimate: Estimate) -> tuple[bool, bool, bool]:
@@ -71,11 +72,11 @@ def as_estimate(returned: object) -> Estimate:
 def stated_by(returned: object) -> list[float]:
     """The values of the rows in STATED."""
     estimate = as_estimate(returned)
-    values = [absent if value is None else value for value, absent in zip(estimate, IN_PLACE_OF_NONE, strict=True)]
-    for position, value in enumerate(values):
-        if not isinstance(value, float | int):
-            values[position] = _number(Estimate._fields[position], value)
-    return [*values, *flags_of(estimate)]
+    values = [*IN_PLACE_OF_NONE, *flags_of(estimate)]
+    for position, value in enumerate(estimate):
+        if value is not None:
+            values[position] = value if type(value) in _PLAIN_NUMBERS else _number(Estimate._fields[position], value)
+    return values
 
 
 def _number(name: str, value: object) -> float:

@@ -2,7 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,8 +39,7 @@ def _is_record(data: object) -> bool:
     return isinstance(data, tuple) and hasattr(data, "_fields") and not hasattr(data, "__dict__")
 
 
-def _like(kind: Any, members: list[Any]) -> Any:
-    return tuple.__new__(kind, members)
+_like: Callable[[type, Iterable[Any]], Any] = tuple.__new__  # a tuple of this class, named or not
 
 
 def form_of(data: Any) -> Form | None:
@@ -96,7 +95,7 @@ def copy_of(data: Any) -> Any:
     if kind in _UNCHANGING:
         return data
     if kind is tuple or _is_record(data):
-        return _like(kind, [copy_of(member) for member in data])
+        return _like(kind, map(copy_of, data))
     if kind is dict:
         return {name: copy_of(member) for name, member in data.items()}
     return copy.deepcopy(data)

@@ -141,11 +141,15 @@ class MethodProgram(Program):
         self, function: Callable[..., Any], arguments: Mapping[str, Any], varying: Sequence[str], source: DataProgram
     ) -> None:
         super().__init__(function, arguments, ESTIMATE, {})
-        self.varying, self.source = varying, source
+        self.varying, self.source, self.takes_rng = varying, source, len(varying) > 1
         self._trial = functools.lru_cache(maxsize=1)(source.trial)
 
     def _call(self, data: Any, rng: Rng) -> Any:
-        return self.function(**dict(zip(self.varying, (data, rng), strict=False)), **self.arguments)
+        keywords = self.arguments.copy()
+        keywords[self.varying[0]] = data
+        if self.takes_rng:
+            keywords["rng"] = rng
+        return self.function(**keywords)
 
     def apply(self, sample: Sample, key: np.uint64, block: np.ndarray, listener: Listener) -> np.ndarray:
         """Write the STATED rows of the replicates that the listener counts. Returns which of them have none."""
@@ -161,10 +165,10 @@ class MethodProgram(Program):
         places = [place for replicate in left if not is_lost[place := replicate - replicates.start]]
         if not places:
             return is_lost
-        rng, takes_rng = Rng(key), len(self.varying) > 1
+        rng = Rng(key)
 
         def one(replicate: int) -> list[float]:
-            if takes_rng:
+            if self.takes_rng:
                 rng.restart(replicate)
             return stated_by(self._call(sample.one(replicate), rng))
 

@@ -83,7 +83,7 @@ class MethodRunner(Runner):
     def compiled_program(self, case: Case) -> MethodProgram:
         assert isinstance(case, MethodCase)
         program = MethodProgram(self.in_pure_python, case.arguments, self.varying, case.source)
-        program.compiled = _machine_code(self, case, case.source, takes_rng=len(self.varying) > 1)
+        program.compiled = _machine_code(self, case, case.source, takes_rng=program.takes_rng)
         return program
 
 

@@ -13,7 +13,7 @@ from mcverify.model.comparisons.forms import Form
 FRAME, ORIGIN, IS_FULL, HEAD = range(4)
 VALUES, INDEX, CAPACITY, USED, ENTRY = range(5)
 
-_OBJECT_BYTES = 1 << 14  # allowed for what cannot be measured
+_OBJECT_BYTES = 1 << 13  # allowed for what cannot be measured
 
 
 class Columns:
