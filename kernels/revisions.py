@@ -14,17 +14,17 @@ REVISIONS = {
     "batches": 1,  # the sizes of batches, and how one reads the streams
     "numpy": 1,  # our compiled versions of NumPy's and SciPy's functions
     "draws": 1,  # mcverify.kernels.draws
-    "lasso_solvers": 1,
+    "lasso_solvers": 2,
     # The built-in experiments.
     "selection": 2,
-    "erm_finite": 1,
+    "erm_finite": 2,
     "erm_class": 1,
     "erm_fitted": 1,
-    "lasso": 1,
-    "lasso_inference": 1,
-    "wald": 1,
-    "generalization": 1,
-    "penalized": 1,
+    "lasso": 2,
+    "lasso_inference": 2,
+    "wald": 2,
+    "generalization": 2,
+    "penalized": 2,
     "classics": 1,  # and the others that are written as functions
 }
 

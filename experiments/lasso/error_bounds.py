@@ -12,6 +12,7 @@ from mcverify.experiments.common import NON_NEGATIVE, UNIT
 from mcverify.experiments.lasso.fixed_design import Design, FixedDesign, Parameters, gram_of
 from mcverify.kernels.models import lasso as kernel
 from mcverify.kernels.regression import restricted_eigenvalue
+from mcverify.kernels.regression.lasso import noisy_fits
 from mcverify.kernels.regression.lasso.coordinate_descent import TOLERANCE
 
 
@@ -21,7 +22,7 @@ class Lasso(FixedDesign):
     row_order = kernel.ROWS
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
-        kernel.simulate(self.cell.key, first, count, self.model, self.gram, out)
+        kernel.simulate(self.cell.key, first, count, self.model, self.fits, *noisy_fits.working_memory(self.fits), out)
 
     def on_gpu(self) -> Callable[[int, int, Any], None]:
         from mcverify.kernels.cuda.lasso import launcher

@@ -14,6 +14,7 @@ from mcverify.experiments.noise import Noise
 from mcverify.kernels.models import lasso as kernel
 from mcverify.kernels.random import draws
 from mcverify.kernels.regression.gram import Gram, correlate, new_gram
+from mcverify.kernels.regression.lasso import noisy_fits
 
 DESIGNS = ("gaussian", "ar1", "equicorrelated", "orthogonal")
 _DEFAULT_RHO = 0.5
@@ -95,7 +96,7 @@ class Parameters(Noise):
 
     def design_bytes(self) -> float:
         """X and its copies in the making, the Gram matrix at its fullest, and one thread's blocks."""
-        return 8.0 * (3 * self.n * self.p + self.p**2 + 2 * min(self.n, self.p) ** 2) + 1024.0 * self.p
+        return 8.0 * (4 * self.n * self.p + self.p**2 + 2 * min(self.n, self.p) ** 2) + 1024.0 * self.p
 
 
 def _draw_design(design: Design) -> np.ndarray:
@@ -125,6 +126,11 @@ def gram_of(design: Design) -> Gram:
     return new_gram(np.ascontiguousarray(x), design.p)
 
 
+@functools.lru_cache(maxsize=2)
+def _columns_of(design: Design) -> noisy_fits.Columns:
+    return noisy_fits.columns_of(gram_of(design).design)
+
+
 def signal_of(x: np.ndarray, beta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """X·beta, and X'X·beta / n."""
     support = np.flatnonzero(beta)
@@ -141,6 +147,11 @@ class FixedDesign(mc.Simulation):
         self.grain = 128 if p.penalty() >= 0.5 * p.noise_bound() else 16
         self.mean, signal = signal_of(self.gram.design, beta)
         self.model = kernel.Model(*p.noise_code(), p.sigma, p.penalty(), beta, np.flatnonzero(beta), signal)
+
+    @functools.cached_property
+    def fits(self) -> noisy_fits.Fits:
+        model, columns = self.model, _columns_of(self.cell.parameters.design_for(self.cell.seed))
+        return noisy_fits.prepare(self.gram, columns, model.signal, model.support, model.sigma, model.lam)
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         from mcverify.kernels import solve_lasso

@@ -1,5 +1,6 @@
 """Intervals after the lasso."""
 
+import functools
 import math
 
 import numpy as np
@@ -10,6 +11,7 @@ from mcverify.experiments.common import NON_NEGATIVE, UNIT, Share, critical_valu
 from mcverify.experiments.lasso import fixed_design
 from mcverify.kernels.models import lasso_inference as kernel
 from mcverify.kernels.regression.gram import new_gram
+from mcverify.kernels.regression.lasso import noisy_fits
 
 
 class Parameters(fixed_design.Parameters):
@@ -32,25 +34,24 @@ class LassoInference(fixed_design.FixedDesign):
 
     def __init__(self, cell: mc.Cell) -> None:
         super().__init__(cell)
-        x, rows = self.gram.design, cell.parameters.selecting_rows()
-        signal = fixed_design.signal_of(x[:rows], self.model.beta)[1]
-        lam = self.model.lam * math.sqrt(len(x) / rows)  # the same multiple of the noise level
-        self.split = kernel.Split(new_gram(x[:rows], x.shape[1]), signal, lam, x[rows:].T.copy(), self.mean[rows:])
+        alpha, x, rows = cell.parameters.alpha, self.gram.design, cell.parameters.selecting_rows()
+        self.intervals = kernel.Intervals(alpha, critical_value(alpha), x[rows:].T.copy(), self.mean[rows:])
+
+    @functools.cached_property
+    def split_fits(self) -> noisy_fits.Fits:
+        model, x = self.model, self.gram.design[: self.cell.parameters.selecting_rows()]
+        lam = model.lam * math.sqrt(len(self.mean) / len(x))  # the same multiple of the noise level
+        signal = fixed_design.signal_of(x, model.beta)[1]
+        return noisy_fits.prepare(
+            new_gram(x, x.shape[1]), noisy_fits.columns_of(x), signal, model.support, model.sigma, lam
+        )
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
-        alpha = self.cell.parameters.alpha
-        kernel.simulate(
-            self.cell.key,
-            first,
-            count,
-            self.model,
-            self.gram,
-            self.split,
-            alpha,
-            critical_value(alpha),
-            self.wanted,
-            out,
-        )
+        for wanted in (self.wanted & kernel.WHOLE_SAMPLE, self.wanted & ~kernel.WHOLE_SAMPLE):
+            if wanted:
+                fits = self.fits if wanted & kernel.WHOLE_SAMPLE else self.split_fits
+                memory = noisy_fits.working_memory(fits)
+                kernel.simulate(self.cell.key, first, count, self.model, self.intervals, wanted, fits, *memory, out)
 
     @staticmethod
     def memory(parameters: fixed_design.Parameters) -> float:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import cuda
 
-from mcverify.kernels.compiler.jit import Array, Word, routine
+from mcverify.kernels.compiler.jit import Array, Word, inline, routine
 from mcverify.kernels.cuda.launch import (
     THREADS,
     Fill,
@@ -17,15 +17,27 @@ from mcverify.kernels.cuda.launch import (
 )
 from mcverify.kernels.models import lasso
 from mcverify.kernels.models.lasso import NOISE, Model
+from mcverify.kernels.numerics.linear import largest_magnitude
 from mcverify.kernels.random import draws
 from mcverify.kernels.regression.gram import Gram, form_all_rows
-from mcverify.kernels.regression.lasso.coordinate_descent import Workspace
+from mcverify.kernels.regression.lasso import coordinate_descent
+from mcverify.kernels.regression.lasso.coordinate_descent import FINISHED, Problem, Workspace
 
 _LANES, _COLUMNS = 4, 8  # of X'e that one thread sums in registers
 _FIRST_CAPACITY = 16
 _MOST_LANES = 1 << 18
 
-_noise_at, _add_signal = shared(draws.noise_at), shared(lasso.add_signal)
+
+@inline
+def add_lane_signal(products: Array, scale: float, signal: Array) -> float:
+    """Turn X'e, for unit noise, into X'y/n in place. `scale` is sigma/n. Returns ‖X'e/n‖∞."""
+    noise_level = scale * largest_magnitude(products)
+    for j in range(products.size):
+        products[j] = scale * products[j] + signal[j]
+    return noise_level
+
+
+_noise_at, _add_signal = shared(draws.noise_at), shared(add_lane_signal)
 
 
 @cuda.jit
@@ -70,7 +82,12 @@ def solve_lane(
         spaces.gradient[:, slot], spaces.counters[:, slot], spaces.indices[:, :, slot], spaces.vectors[:, :, slot],
         spaces.gram[:, :, slot], spaces.factor[:, :, slot],
     )  # fmt: skip
-    return lasso.attempt(model, gram, correlations, noise_level, space, out)
+    problem = Problem(gram.rows, gram.slots, gram.largest_norm, len(gram.design), correlations, model.lam)
+    coordinate_descent.start(correlations, space, False)
+    status, residual, converged = coordinate_descent.advance(problem, space, False, False)
+    if status == FINISHED:
+        lasso.write_outcomes(model, correlations, noise_level, space, residual, converged, out)
+    return status == FINISHED
 
 
 _solve_lane = shared(solve_lane)

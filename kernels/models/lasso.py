@@ -5,20 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcverify.kernels.compiler.jit import Array, Word, inline, kernel, routine, subkernel
-from mcverify.kernels.numerics.linear import largest_magnitude
+from mcverify.kernels.compiler.jit import Array, Word, kernel, routine
 from mcverify.kernels.random.draws import fill_noise
-from mcverify.kernels.regression.gram import Gram
-from mcverify.kernels.regression.lasso import coordinate_descent, cpu_driver
+from mcverify.kernels.regression.lasso import cpu_driver, noisy_fits
 from mcverify.kernels.regression.lasso.coordinate_descent import (
     COEFFICIENTS,
     FINISHED,
     MEMBERS,
     SIZE,
     TOLERANCE,
-    Problem,
     Workspace,
 )
+from mcverify.kernels.regression.lasso.noisy_fits import Block, Fits
 
 ROWS = (
     "l2_error", "prediction_error", "noise_level", "support_size", "support_recovered", "kkt_residual", "small_noise",
@@ -39,25 +37,10 @@ class Model(NamedTuple):
     signal: Array  # G·beta
 
 
-@subkernel
-def block_height(n: int, p: int) -> int:
-    """How many replicates share one product with X."""
-    return 128 if n + p <= 1 << 15 else 32 if n + p <= 1 << 18 else 4
-
-
 @kernel
 def draw_noise(key: Word, first: int, model: Model, out: Array) -> None:
     """Unit-variance noise, a row for each replicate."""
     fill_noise(model.noise, model.df, key, first, NOISE, out)
-
-
-@inline
-def add_signal(products: Array, scale: float, signal: Array) -> float:
-    """Turn X'e, for unit noise, into X'y/n in place. `scale` is sigma/n. Returns ‖X'e/n‖∞."""
-    noise_level = scale * largest_magnitude(products)
-    for j in range(products.size):
-        products[j] = scale * products[j] + signal[j]
-    return noise_level
 
 
 @routine
@@ -99,44 +82,30 @@ def write_outcomes(
     out[KKT_RESIDUAL] = residual if converged or residual > 2.0 * TOLERANCE * model.lam else 2.0 * TOLERANCE * model.lam
 
 
-@inline
-def attempt(model: Model, gram: Gram, correlations: Array, noise_level: float, space: Workspace, out: Array) -> bool:
-    """One replicate's outcomes, unless it needs Gram rows or room that are not there."""
-    problem = Problem(gram.rows, gram.slots, gram.largest_norm, len(gram.design), correlations, model.lam)
-    coordinate_descent.start(problem, space, False)
-    status, residual, converged = coordinate_descent.advance(problem, space)
-    if status == FINISHED:
-        write_outcomes(model, correlations, noise_level, space, residual, converged, out)
-    return status == FINISHED
-
-
 @routine
 def _attempt_rows(
-    model: Model, gram: Gram, products: Array, space: Workspace, out: Array, at: int
-) -> tuple[int, float]:
-    """How many rows were solved before one fell short, and that one's noise level. No references are counted here."""
-    for row in range(len(products)):
-        noise_level = add_signal(products[row], model.sigma / len(gram.design), model.signal)
-        if not attempt(model, gram, products[row], noise_level, space, out[:, at + row]):
-            return row, noise_level
-    return len(products), 0.0
+    model: Model, fits: Fits, block: Block, start: int, stop: int, space: Workspace, out: Array, at: int
+) -> tuple[int, int]:
+    """Row r goes to column at + r. Returns where it stopped, and why. No references are counted here."""
+    for row in range(start, stop):
+        status, residual, converged = noisy_fits.attempt(fits, block, row, space)
+        if status != FINISHED:
+            return row, status
+        level = noisy_fits.noise_level(fits, block, row)
+        write_outcomes(model, block.correlations, level, space, residual, converged, out[:, at + row])
+    return stop, FINISHED
 
 
 @kernel
-def simulate(key: Word, first: int, count: int, model: Model, gram: Gram, out: Array) -> None:
-    n, p = gram.design.shape
-    height = block_height(n, p)
-    noise, products, space = np.empty((height, n)), np.empty((height, p)), cpu_driver.new_workspace(p, 64)
-    for block in range(first // height * height, first + count, height):  # whole blocks: BLAS's bits depend on shape
-        draw_noise(key, block, model, noise)
-        np.dot(noise, gram.design, products)
-        row, stop = max(first - block, 0), min(first + count - block, height)
+def simulate(
+    key: Word, first: int, count: int, model: Model, fits: Fits, block: Block, space: Workspace, out: Array
+) -> None:
+    height = len(block.noise)
+    for top in range(first // height * height, first + count, height):  # whole blocks: BLAS's bits depend on shape
+        draw_noise(key, top, model, block.noise)
+        noisy_fits.correlate(fits, block)
+        row, stop = max(first - top, 0), min(first + count - top, height)
         while row < stop:
-            solved, noise_level = _attempt_rows(model, gram, products[row:stop], space, out, block + row - first)
-            row += solved
-            if row < stop:
-                _, space, residual, converged = cpu_driver.solve(gram, products[row], model.lam, False, space)
-                write_outcomes(
-                    model, products[row], noise_level, space, residual, converged, out[:, block + row - first]
-                )
-                row += 1
+            row, status = _attempt_rows(model, fits, block, row, stop, space, out, top - first)
+            if status != FINISHED:
+                space = cpu_driver.supply(fits.gram, space, status)[1]

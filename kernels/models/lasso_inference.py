@@ -5,13 +5,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mcverify.kernels.compiler.jit import Array, Word, kernel, subkernel
-from mcverify.kernels.models.lasso import Model, add_signal, block_height, draw_noise
+from mcverify.kernels.compiler.jit import Array, Word, inline, kernel, routine
+from mcverify.kernels.models.lasso import Model, draw_noise
 from mcverify.kernels.numerics import cholesky, truncated
 from mcverify.kernels.numerics.linear import copy, dot
-from mcverify.kernels.regression.gram import Gram
-from mcverify.kernels.regression.lasso import cpu_driver
-from mcverify.kernels.regression.lasso.coordinate_descent import ACTIVE, ACTIVE_SIZE, COEFFICIENTS, MEMBERS, Workspace
+from mcverify.kernels.regression.lasso import cpu_driver, noisy_fits
+from mcverify.kernels.regression.lasso.coordinate_descent import (
+    ACTIVE,
+    ACTIVE_SIZE,
+    COEFFICIENTS,
+    FINISHED,
+    MEMBERS,
+    STEP,
+    Workspace,
+)
+from mcverify.kernels.regression.lasso.noisy_fits import Block, Fits
 
 ROWS = (
     "selected", "target", "naive_error", "naive_length", "polyhedral_pivot", "polyhedral_length", "split_selected",
@@ -23,105 +31,107 @@ WHOLE_SAMPLE = (1 << SPLIT_SELECTED) - 1
 _SINGULAR = 1e-11
 
 
-class Split(NamedTuple):
-    gram: Gram  # of the rows that select
-    signal: Array
-    lam: float
-    columns: Array  # (p, the other rows)
+class Intervals(NamedTuple):
+    alpha: float
+    z: float
+    columns: Array  # of X', on the rows that do not select for the split
     mean: Array  # X·beta on those
 
 
-@subkernel
-def _selected(space: Workspace) -> tuple[Array, int]:
-    """The selected variables, in the order of the solver's factor, and the position of the lowest."""
-    chosen, lowest = np.empty(space.counters[ACTIVE_SIZE], np.int64), 0
-    for i in range(chosen.size):
-        chosen[i] = space.indices[MEMBERS, space.indices[ACTIVE, i]]
-        lowest = i if chosen[i] < chosen[lowest] else lowest
-    return chosen, lowest
+@inline
+def _variable(space: Workspace, position: int) -> int:
+    """Of those that are selected, in the order of the solver's factor."""
+    return space.indices[MEMBERS, space.indices[ACTIVE, position]]
 
 
-@subkernel
-def _same_data(
-    model: Model, n: int, alpha: float, z: float, wanted: int, correlations: Array, space: Workspace, out: Array
-) -> None:
-    chosen, lowest = _selected(space)
-    out[SELECTED] = chosen.size > 0
-    if chosen.size == 0:
-        return
-    influence = np.empty(chosen.size)
-    cholesky.inverse_column(space.factor, lowest, influence)
-    sd, error = model.sigma * math.sqrt(influence[lowest] / n), 0.0
+@routine
+def _influence_on_lowest(space: Workspace) -> int:
+    """Returns the lowest-numbered variable's position. Its column of the factor's inverse goes to the row STEP."""
+    lowest = 0
+    for i in range(space.counters[ACTIVE_SIZE]):
+        lowest = i if _variable(space, i) < _variable(space, lowest) else lowest
+    cholesky.inverse_column(space.factor, lowest, space.vectors[STEP, : space.counters[ACTIVE_SIZE]])
+    return lowest
+
+
+@routine
+def _same_data(model: Model, intervals: Intervals, wanted: int, block: Block, space: Workspace, out: Array) -> None:
+    lowest, influence = _influence_on_lowest(space), space.vectors[STEP]
+    sd, error = model.sigma * math.sqrt(influence[lowest] / block.noise.shape[1]), 0.0
     below, above = -np.inf, np.inf  # how far the estimate can move, in SDs, before a sign changes
-    for i, j in enumerate(chosen):
-        error += influence[i] * (correlations[j] - model.signal[j]) / sd
+    for i in range(space.counters[ACTIVE_SIZE]):
+        j = _variable(space, i)
+        error += influence[i] * (block.correlations[j] - model.signal[j]) / sd
         move = -space.vectors[COEFFICIENTS, space.indices[ACTIVE, i]] * influence[lowest] / influence[i] / sd
         below, above = (max(below, move), above) if move < 0.0 else (below, min(above, move))
-    out[TARGET], out[NAIVE_ERROR], out[NAIVE_LENGTH] = chosen[lowest], abs(error), 2.0 * z * sd
+    out[TARGET], out[NAIVE_ERROR], out[NAIVE_LENGTH] = _variable(space, lowest), abs(error), 2.0 * intervals.z * sd
     truncation = truncated.Truncation(below, above, False, np.inf)  # centred on the estimate
     out[POLYHEDRAL_PIVOT] = truncated.pivot(0.0, -error, truncation)
     if wanted >> POLYHEDRAL_LENGTH & 1:
-        low, high = truncated.interval(0.0, truncation, alpha)
+        low, high = truncated.interval(0.0, truncation, intervals.alpha)
         out[POLYHEDRAL_LENGTH] = sd * (high - low)
 
 
-@subkernel
-def _other_rows(model: Model, split: Split, z: float, noise: Array, space: Workspace, out: Array) -> None:
-    chosen, lowest = _selected(space)
-    out[SPLIT_SELECTED] = chosen.size > 0
-    factor, influence = np.empty((chosen.size, chosen.size)), np.empty(chosen.size)
-    for i, j in enumerate(chosen):
+@routine
+def _other_rows(model: Model, intervals: Intervals, noise: Array, space: Workspace, out: Array) -> None:
+    """The solver's factor, which has served, makes way for that of the other rows."""
+    columns, influence, count = intervals.columns, space.vectors[STEP], space.counters[ACTIVE_SIZE]
+    for i in range(count):
+        column = columns[_variable(space, i)]
         for other in range(i):
-            influence[other] = dot(split.columns[j], split.columns[chosen[other]])
-        if not cholesky.append(factor, influence[:i], dot(split.columns[j], split.columns[j]), _SINGULAR):
+            influence[other] = dot(column, columns[_variable(space, other)])
+        if not cholesky.append(space.factor, influence[:i], dot(column, column), _SINGULAR):
             return  # no least-squares fit: a failure
-    if chosen.size == 0:
-        return
-    cholesky.inverse_column(factor, lowest, influence)
+    lowest = _influence_on_lowest(space)
     sd, error, projection = model.sigma * math.sqrt(influence[lowest]), 0.0, 0.0
-    for i, j in enumerate(chosen):
-        error += influence[i] * model.sigma * dot(split.columns[j], noise)
-        projection += influence[i] * dot(split.columns[j], split.mean)
-    out[SPLIT_ERROR], out[SPLIT_LENGTH] = abs(error) / sd, 2.0 * z * sd
-    out[SPLIT_FULL_ERROR] = abs(projection + error - model.beta[chosen[lowest]]) / sd
+    for i in range(count):
+        error += influence[i] * model.sigma * dot(columns[_variable(space, i)], noise)
+        projection += influence[i] * dot(columns[_variable(space, i)], intervals.mean)
+    out[SPLIT_ERROR], out[SPLIT_LENGTH] = abs(error) / sd, 2.0 * intervals.z * sd
+    out[SPLIT_FULL_ERROR] = abs(projection + error - model.beta[_variable(space, lowest)]) / sd
+
+
+@routine
+def _attempt_rows(
+    model: Model, intervals: Intervals, wanted: int, noise: Array, fits: Fits, block: Block, start: int, stop: int,
+    space: Workspace, out: Array, at: int,
+) -> tuple[int, int]:  # fmt: skip
+    """Row r goes to column at + r. Returns where it stopped, and why. No references are counted here."""
+    selecting = block.noise.shape[1]
+    is_split = selecting < noise.shape[1]
+    for row in range(start, stop):
+        status, _, converged = noisy_fits.attempt(fits, block, row, space)
+        if status != FINISHED:
+            return row, status
+        column, is_selected = out[:, at + row], space.counters[ACTIVE_SIZE] > 0
+        for outcome in range(SPLIT_SELECTED, len(ROWS)) if is_split else range(SELECTED, SPLIT_SELECTED):
+            column[outcome] = np.nan
+        if converged:
+            column[SPLIT_SELECTED if is_split else SELECTED] = is_selected
+        if converged and is_selected and is_split:
+            _other_rows(model, intervals, noise[row, selecting:], space, column)
+        elif converged and is_selected:
+            _same_data(model, intervals, wanted, block, space, column)
+    return stop, FINISHED
 
 
 @kernel
 def simulate(
-    key: Word,
-    first: int,
-    count: int,
-    model: Model,
-    gram: Gram,
-    split: Split,
-    alpha: float,
-    z: float,
-    wanted: int,
-    out: Array,
-) -> None:
-    n, p = gram.design.shape
-    height, selecting = block_height(n, p), len(split.gram.design)
-    noise, first_noise = np.empty((height, n)), np.empty((height, selecting))
-    products, first_products = np.empty((height, p)), np.empty((height, p))
-    space = cpu_driver.new_workspace(p, 64)
-    for block in range(first // height * height, first + count, height):
-        draw_noise(key, block, model, noise)
-        if wanted & WHOLE_SAMPLE:
-            np.dot(noise, gram.design, products)
-        if wanted & ~WHOLE_SAMPLE:
-            for row in range(height):
-                copy(noise[row], first_noise[row])
-            np.dot(first_noise, split.gram.design, first_products)
-        for replicate in range(max(block, first), min(block + height, first + count)):
-            row, column = replicate - block, out[:, replicate - first]
-            column[:] = np.nan
-            if wanted & WHOLE_SAMPLE:
-                add_signal(products[row], model.sigma / n, model.signal)
-                _, space, _, converged = cpu_driver.solve(gram, products[row], model.lam, True, space)
-                if converged:
-                    _same_data(model, n, alpha, z, wanted, products[row], space, column)
-            if wanted & ~WHOLE_SAMPLE:
-                add_signal(first_products[row], model.sigma / selecting, split.signal)
-                _, space, _, converged = cpu_driver.solve(split.gram, first_products[row], split.lam, True, space)
-                if converged:
-                    _other_rows(model, split, z, noise[row, selecting:], space, column)
+    key: Word, first: int, count: int, model: Model, intervals: Intervals, wanted: int, fits: Fits, block: Block,
+    space: Workspace, out: Array,
+) -> None:  # fmt: skip
+    """The wanted outcomes are all of the whole sample, or all of the split: `fits` then has the rows that select."""
+    height, selecting = block.noise.shape
+    noise = np.empty((height, selecting + (intervals.mean.size if wanted & ~WHOLE_SAMPLE else 0)))
+    for top in range(first // height * height, first + count, height):
+        draw_noise(key, top, model, noise)
+        for row in range(height):
+            copy(noise[row], block.noise[row])
+        noisy_fits.correlate(fits, block)
+        row, stop = max(first - top, 0), min(first + count - top, height)
+        while row < stop:
+            row, status = _attempt_rows(
+                model, intervals, wanted, noise, fits, block, row, stop, space, out, top - first
+            )
+            if status != FINISHED:
+                space = cpu_driver.supply(fits.gram, space, status)[1]

@@ -58,11 +58,13 @@ def add_multiple(target: Array, weight: float, source: Array) -> None:
 @routine
 def add_rows(target: Array, matrix: Array, rows: Array, weights: Array, scale: float) -> None:
     """target += scale · Σ weights[k] · matrix[rows[k]], four rows to a pass over it."""
-    whole = rows.size // 4 * 4
-    for k in range(0, whole, 4):
-        a, b, c, d = matrix[rows[k]], matrix[rows[k + 1]], matrix[rows[k + 2]], matrix[rows[k + 3]]
-        wa, wb, wc, wd = (scale * weights[k], scale * weights[k + 1], scale * weights[k + 2], scale * weights[k + 3])
+    last = rows.size - 1
+    for k in range(0, last, 4):  # a group of two or three is made up with rows of no weight
+        third, fourth = min(k + 2, last), min(k + 3, last)
+        a, b, c, d = matrix[rows[k]], matrix[rows[k + 1]], matrix[rows[third]], matrix[rows[fourth]]
+        wa, wb = scale * weights[k], scale * weights[k + 1]
+        wc, wd = scale * weights[third] if k + 2 <= last else 0.0, scale * weights[fourth] if k + 3 <= last else 0.0
         for i in range(target.size):
             target[i] = fma(wa, a[i], fma(wb, b[i], fma(wc, c[i], fma(wd, d[i], target[i]))))
-    for k in range(whole, rows.size):
-        add_multiple(target, scale * weights[k], matrix[rows[k]])
+    if rows.size % 4 == 1:
+        add_multiple(target, scale * weights[last], matrix[rows[last]])

@@ -8,6 +8,7 @@ from sklearn.linear_model import Lasso
 import mcverify as mc
 from mcverify.experiments.lasso import error_bounds
 from mcverify.kernels.regression import restricted_eigenvalue
+from mcverify.kernels.regression.lasso import noisy_fits
 
 CHEAP = ["optimality", "noise_event", "cone", "basic_inequality", "support_recovery"]
 SMALL = {"n": 40, "p": 60}
@@ -39,6 +40,42 @@ def test_agrees_with_its_twin(parameters):
         }  # fmt: skip
         assert replay.outcomes == pytest.approx(expected, abs=1e-6)
         assert np.square(x).sum(axis=0) == pytest.approx(np.full(60, 40))
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {"n": 61, "p": 150, "lam_factor": 0.5},
+        {"n": 3000, "p": 40, "lam_factor": 0.45, "noise": "student", "signal": 0.03},
+        {
+            "n": 30,
+            "p": 50,
+            "lam_factor": 0.6,
+            "design": "equicorrelated",
+            "rho": 0.999,
+            "sigma": 1e-20,
+            "signal": 1e-20,
+        },
+        {"n": 400, "p": 900, "s": 0, "lam_factor": 0.4},
+    ],
+)
+def test_rough_products_change_no_value(parameters, monkeypatch):
+    """Among so many replicates, some columns lie within the margin of λ, and some all but tie for the noise level."""
+
+    def simulated():
+        names, count = list(error_bounds.lasso.outcomes), 200_000 // parameters["p"]
+        return mc.run(
+            "lasso", parameters=parameters, claims=[], outcomes=names, replicates=count, keep="all"
+        ).replicates()
+
+    screened = simulated()
+    monkeypatch.setattr(noisy_fits, "_MOST_ROWS", 0)
+    plain, sigma = simulated(), parameters.get("sigma", 1)
+    assert screened["support_size"] == plain["support_size"]
+    assert screened["noise_level"] != plain["noise_level"]  # by rounding: the two ways were both taken
+    for name in ("noise_level", "l2_error", "off_support_error", "cone_bound"):
+        np.testing.assert_allclose(screened[name], plain[name], rtol=1e-10, atol=1e-10 * sigma)
+    assert np.max(screened["kkt_residual"]) < 1e-8 * sigma
 
 
 @pytest.mark.parametrize(("design", "expected"), [("ar1", [0.6, 0.36]), ("equicorrelated", [0.6, 0.6])])

@@ -18,7 +18,7 @@ from mcverify.kernels.numerics.linear import EPSILON, add_multiple, add_rows, co
 from mcverify.kernels.regression.gram import ABSENT
 
 TOLERANCE = 1e-6  # of λ: a larger KKT residual is a failure to converge
-FINISHED, NEEDS_ROWS, NEEDS_ROOM = range(3)
+FINISHED, NEEDS_ROWS, NEEDS_ROOM, HAS_GROWN = range(4)
 SIZE, ACTIVE_SIZE, IS_EXACT, WANTED_SIZE = range(4)  # the counters
 MEMBERS, ACTIVE, SLOTS = range(3)  # rows of Workspace.indices
 COEFFICIENTS, GRADIENT, SIGNS, STEP = range(4)  # rows of Workspace.vectors
@@ -53,9 +53,23 @@ class Workspace(NamedTuple):
 
 
 @inline
-def start(problem: Problem, space: Workspace, is_exact: bool) -> None:
-    copy(problem.correlations, space.gradient)
+def start(correlations: Array, space: Workspace, is_exact: bool) -> None:
+    copy(correlations, space.gradient)
     space.counters[SIZE], space.counters[ACTIVE_SIZE], space.counters[IS_EXACT] = 0, 0, is_exact
+
+
+@routine
+def copy_working_set(source: Workspace, target: Workspace) -> None:
+    """All but the full gradient."""
+    size, count = source.counters[SIZE], source.counters[ACTIVE_SIZE]
+    copy(source.counters, target.counters)
+    for k in range(size):
+        target.indices[MEMBERS, k], target.indices[ACTIVE, k] = source.indices[MEMBERS, k], source.indices[ACTIVE, k]
+        target.vectors[COEFFICIENTS, k] = source.vectors[COEFFICIENTS, k]
+        target.vectors[SIGNS, k] = source.vectors[SIGNS, k]
+        copy(source.gram[k], target.gram[k, :size])
+    for k in range(count):
+        copy(source.factor[k], target.factor[k, :count])
 
 
 @inline
@@ -75,7 +89,7 @@ def residual(problem: Problem, space: Workspace) -> tuple[float, float, float]:
 def _enlist(space: Workspace, low: float, high: float) -> int:
     """List the strongest of the violators between these two sizes of gradient. Returns the size wanted."""
     size, members, gradient = space.counters[SIZE], space.indices[MEMBERS], space.gradient
-    limit, cutoff = max(12, size // 2), low
+    limit, cutoff = max(16, size // 2), low
     for attempt in range(12):  # bisect for a cutoff that a fair number pass
         count = count_beyond(gradient, cutoff)
         if count <= limit and (attempt == 0 or 3 * count >= limit):
@@ -105,9 +119,9 @@ def _is_among(values: Array, value: int) -> bool:
 def _admit(problem: Problem, space: Workspace, grown: int) -> None:
     members = space.indices[MEMBERS]
     for k in range(space.counters[SIZE], grown):
-        row = problem.rows[problem.slots[members[k]]]
+        row, own, column = problem.rows[problem.slots[members[k]]], space.gram[k], space.gram[:, k]
         for other in range(k + 1):
-            space.gram[k, other] = space.gram[other, k] = row[members[other]]
+            own[other] = column[other] = row[np.uint64(members[other])]
         space.vectors[COEFFICIENTS, k] = 0.0
     space.counters[SIZE] = grown
 
@@ -249,11 +263,18 @@ def _solve_working_set(problem: Problem, space: Workspace, lam: float, tolerance
 
 
 @shared_routine
-def advance(problem: Problem, space: Workspace) -> tuple[int, float, bool]:
+def advance(problem: Problem, space: Workspace, has_moved: bool, pauses: bool) -> tuple[int, float, bool]:
     """Solve as far as the rows and the room allow. Returns why it stopped, the residual, and whether that
-    meets TOLERANCE even with its rounding error added."""
+    meets TOLERANCE even with its rounding error added.
+
+    If the correlations have moved since the last solution, the gradient need be right only on the working set.
+    If it `pauses`, it stops whenever that set has grown, so that the caller can correct the newcomers' correlations.
+    """
     stalls = easings = 0
+    lam, tolerance = problem.lam, _AIM * problem.lam
     while True:
+        if has_moved:
+            _solve_working_set(problem, space, lam, tolerance)
         worst, excess, rounding = residual(problem, space)
         tolerance = max(_AIM * problem.lam, rounding)
         if not worst > 2.0 * tolerance or stalls > _REFINEMENTS:
@@ -272,4 +293,6 @@ def advance(problem: Problem, space: Workspace) -> tuple[int, float, bool]:
         if grown == size:
             stalls, easings = stalls + (lam == problem.lam), easings + 1
         _admit(problem, space, grown)
-        _solve_working_set(problem, space, lam, tolerance)
+        if pauses and grown > size and lam == problem.lam:
+            return HAS_GROWN, worst, False
+        has_moved = True

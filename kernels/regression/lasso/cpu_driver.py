@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mcverify.kernels.compiler.jit import Array, kernel, routine, subkernel
+from mcverify.kernels.compiler.jit import Array, kernel, subkernel
 from mcverify.kernels.numerics.linear import copy
 from mcverify.kernels.numerics.scratch import aligned_rows
 from mcverify.kernels.regression.gram import ABSENT, Gram, new_gram, row_of
@@ -13,7 +13,7 @@ from mcverify.kernels.regression.lasso.coordinate_descent import Problem, Worksp
 Solved = tuple[Gram, Workspace, float, bool]
 
 
-@subkernel
+@kernel
 def new_workspace(p: int, capacity: int) -> Workspace:
     capacity = min(p, capacity)
     return Workspace(
@@ -28,16 +28,9 @@ def new_workspace(p: int, capacity: int) -> Workspace:
 
 @subkernel
 def _enlarged(old: Workspace) -> Workspace:
-    new, size = new_workspace(old.gradient.size, 2 * old.indices.shape[1]), old.counters[solver.SIZE]
+    new = new_workspace(old.gradient.size, 2 * old.indices.shape[1])
     copy(old.gradient, new.gradient)
-    copy(old.counters, new.counters)
-    for row in range(len(old.indices)):
-        copy(old.indices[row], new.indices[row, :size])
-    for row in range(len(old.vectors)):
-        copy(old.vectors[row], new.vectors[row, :size])
-    for row in range(size):
-        copy(old.gram[row], new.gram[row, :size])
-        copy(old.factor[row], new.factor[row, :size])
+    solver.copy_working_set(old, new)
     return new
 
 
@@ -54,32 +47,23 @@ def _with_rows(gram: Gram, members: Array) -> Gram:
         gram = new_gram(gram.design, 4 * len(gram.rows))
 
 
-@routine
-def _begin(gram: Gram, correlations: Array, lam: float, is_exact: bool, space: Workspace) -> tuple[int, float, bool]:
-    problem = Problem(gram.rows, gram.slots, gram.largest_norm, len(gram.design), correlations, lam)
-    solver.start(problem, space, is_exact)
-    return solver.advance(problem, space)
+@kernel
+def supply(gram: Gram, space: Workspace, status: int) -> tuple[Gram, Workspace]:
+    """The room or the rows for want of which the solver stopped."""
+    if status == solver.NEEDS_ROOM:
+        return gram, _enlarged(space)
+    return _with_rows(gram, space.indices[solver.MEMBERS, : space.counters[solver.WANTED_SIZE]]), space
 
 
 @kernel
-def _resume(gram: Gram, correlations: Array, lam: float, space: Workspace, status: int) -> Solved:
+def solve(gram: Gram, correlations: Array, lam: float, is_exact: bool, space: Workspace) -> Solved:
+    solver.start(correlations, space, is_exact)
     while True:
-        if status == solver.NEEDS_ROOM:
-            space = _enlarged(space)
-        else:
-            gram = _with_rows(gram, space.indices[solver.MEMBERS, : space.counters[solver.WANTED_SIZE]])
         problem = Problem(gram.rows, gram.slots, gram.largest_norm, len(gram.design), correlations, lam)
-        status, residual, converged = solver.advance(problem, space)
+        status, residual, converged = solver.advance(problem, space, False, False)
         if status == solver.FINISHED:
             return gram, space, residual, converged
-
-
-@subkernel
-def solve(gram: Gram, correlations: Array, lam: float, is_exact: bool, space: Workspace) -> Solved:
-    status, residual, converged = _begin(gram, correlations, lam, is_exact, space)
-    if status == solver.FINISHED:
-        return gram, space, residual, converged
-    return _resume(gram, correlations, lam, space, status)
+        gram, space = supply(gram, space, status)
 
 
 @subkernel
