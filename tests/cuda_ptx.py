@@ -16,6 +16,7 @@ from mcverify.kernels.cuda import erm_finite as erm_kernels
 from mcverify.kernels.cuda import events, moments, sketch
 from mcverify.kernels.cuda import lasso as lasso_kernels
 from mcverify.kernels.cuda import selection as selection_kernels
+from mcverify.kernels.random.resampling import sampler_for
 from mcverify.kernels.regression.lasso.coordinate_descent import Workspace
 
 KEY = np.uint64(1)
@@ -37,8 +38,9 @@ def launches():
         yield name, selection_kernels.kernel_for(wanted), (KEY, 0, 1, set_up(selection).model, (0.1, 0.1), floats(2))
     model = set_up(erm_finite).model
     yield "erm_finite", erm_kernels.kernel_for(2**11 - 1), (KEY, 0, 1, model, floats(2), floats(2), 0)
-    for name, is_multinomial in (("erm_table", False), ("erm_multinomial", True)):
-        yield name, erm_kernels.totals_kernel(is_multinomial), (KEY, 0, 1, 1, integers(2, np.uint8), floats(2))
+    yield "erm_picked", erm_kernels.picked_totals, (KEY, 0, 1, 1, integers(2, np.uint8), floats(2))
+    yield "erm_counts", erm_kernels.count_members, (KEY, 0, 1, sampler_for(100, 2), floats(2))
+    yield "erm_counted", erm_kernels.counted_totals, (1, floats(2), floats(2), floats(2))
     layout = (0, 0, 0, 0)
     for suffix, is_plain in (("", True), ("_derived", False)):
         pages = integers(3), integers(1, np.int8)

@@ -12,10 +12,10 @@ from scipy.special import betainc, betaincc
 import mcverify as mc
 from mcverify.experiments.common import NON_NEGATIVE, UNIT, Header, Size, hoeffding_radius
 from mcverify.kernels.models import erm_finite as kernel
-from mcverify.kernels.random import alias, draws, resampling
+from mcverify.kernels.random import alias, resampling
 
 _ALIAS_ENTRIES = 1 << 24  # past this, tables take longer to build and to read than rejection does
-_SAMPLED_VALUES = 1 << 16  # totals held at once, so that they stay in cache
+
 _BOUNDED = "losses in [0, 1]"
 
 
@@ -90,10 +90,14 @@ class _Population:
         self.is_bounded = self.low >= 0 and self.high <= 1
         self.is_binary = self.is_bounded and bool(((values == 0) | (values == 1)).all())
         self.losses = values.astype(np.uint8) if self.is_binary else values  # an eighth of the memory traffic
+        self.panels = functools.cache(self._panels)
 
     @functools.cached_property
     def with_squares(self) -> np.ndarray:
         return np.hstack([self.losses, self.losses**2])
+
+    def _panels(self, has_squares: bool) -> np.ndarray:
+        return resampling.in_panels(self.with_squares if has_squares else self.losses)
 
 
 @functools.lru_cache(maxsize=4)
@@ -123,6 +127,8 @@ class FiniteClass(mc.Simulation):
             )
             if self.wanted & kernel.NEEDS_SQUARES and not population.is_binary:
                 self.losses = population.with_squares
+            self.sampler = resampling.sampler_for(p.n, len(self.losses))
+            self.panels = population.panels(self.losses is not population.losses) if p.n <= len(self.losses) else None
             tie = 0.0 if population.is_binary else 1e-13 * p.n * max(-population.low, population.high)
         else:
             risks = np.array(p.risks) if len(p.risks) > 1 else np.full(p.M, p.risks[0])
@@ -146,19 +152,20 @@ class FiniteClass(mc.Simulation):
             laws=laws,
             tables=tables,
             lowest=lowest,
+            squares_offset=self.losses.shape[1] - risks.size,
         )
-        self.grain = 1 if source == kernel.SAMPLED else 1024 if p.M < 250_000 else 128
+        self.grain = 1024 if p.M < 250_000 else 128
+        if source == kernel.SAMPLED:
+            self.grain = resampling.batch_size(p.n, self.losses)
 
     def fill(self, first: int, count: int, out: np.ndarray) -> None:
         key, model = self.cell.key, self.model
         if model.source != kernel.SAMPLED:
             return kernel.simulate(key, first, count, model, self.wanted, self.losses, out, 0)
-        step = max(1, _SAMPLED_VALUES // self.losses.shape[1])
-        is_multinomial = resampling.is_multinomial(model.n, len(self.losses))
-        draw_totals = resampling.multinomial_totals if is_multinomial else resampling.sample_totals
-        for at in range(0, count, step):
-            totals = draw_totals(key, first + at, min(step, count - at), model.n, self.losses)
-            kernel.simulate(key, first + at, len(totals), model, self.wanted, totals, out, at)
+        for at in range(0, count, self.grain):
+            size = min(self.grain, count - at)
+            totals = resampling.sample_totals(key, first + at, size, self.sampler, self.losses, self.panels)
+            kernel.simulate(key, first + at, size, model, self.wanted, totals, out, at)
 
     def on_gpu(self) -> Callable[[int, int, Any], None]:
         from mcverify.kernels.cuda.erm_finite import launcher
@@ -172,17 +179,13 @@ class FiniteClass(mc.Simulation):
                 "risks": risks,
                 "empirical_risks": kernel.independent_totals(self.cell.key, replicate, self.model) / n,
             }
-        if resampling.is_multinomial(n, len(self.losses)):
-            resampling.multinomial(self.cell.key, replicate, n, times := np.empty(len(self.losses)))
-            members = np.repeat(np.arange(times.size), times.astype(int))
-        else:
-            members = (draws.draw(draws.UNIFORM, self.cell.key, replicate, 0, n) * len(self.losses)).astype(int)
+        members = resampling.members(self.cell.key, replicate, self.sampler)
         losses = self.losses[members, : risks.size].astype(float)
         return {"risks": risks, "empirical_risks": losses.mean(axis=0), "members": members, "losses": losses}
 
     @staticmethod
     def memory(parameters: Parameters) -> float:
-        return 64.0 * parameters.M + (0 if parameters.losses is None else 4 * parameters.losses.values.nbytes)
+        return 64.0 * parameters.M + (0 if parameters.losses is None else 6 * parameters.losses.values.nbytes)
 
     @staticmethod
     def ranges(parameters: Parameters) -> dict[str, tuple[float, float]]:

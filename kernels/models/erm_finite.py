@@ -48,6 +48,7 @@ class Model(NamedTuple):
     laws: Array  # each rule's alias table
     tables: Array
     lowest: Array
+    squares_offset: int  # from a rule's column of a table to that of its squares
 
 
 @inline
@@ -132,11 +133,12 @@ def _rivals(rule: int, model: Model, wanted: int, sampled: Array, work: Array, l
         for lane in range(lanes):
             _raise_to(largest, lane, abs(totals[lane] - centre) * scale)
     if wanted & NEEDS_SQUARES:
+        offset = model.squares_offset
         for lane in range(lanes):
             if model.source == CHI_SQUARE:  # the total does not fix the squares: take what its law expects
                 squares[lane] = 3.0 * totals[lane] ** 2 / (n + 2.0)
             else:
-                squares[lane] = sampled[lane, rule - model.risks.size] if model.source == SAMPLED else totals[lane]
+                squares[lane] = sampled[lane, rule + offset] if model.source == SAMPLED else totals[lane]
     if wanted >> EMPIRICAL_BERNSTEIN & 1 and model.n > 1:
         largest, weight = work[_RIVALS + 2], (budget + math.log(2.0)) * n / (n - 1.0)
         for lane in range(lanes):
@@ -203,7 +205,7 @@ def simulate_tile(
 ) -> None:  # fmt: skip
     """Replicates first, first + 1, ... into out[:, start:stop].
 
-    For a table, sampled[lane] holds the rules' totals, then their sums of squares unless the two are equal.
+    For a table, sampled[lane] holds the rules' totals, and their sums of squares if those are needed.
     """
     for lane in range(lanes):
         work[_LEAST, lane], work[_WORST, lane] = np.inf, 0.0

@@ -8,7 +8,7 @@ import numpy as np
 from mcverify.kernels.compiler.jit import Array, Word, kernel, subkernel
 from mcverify.kernels.numerics.linear import add_multiple, copy, dot, largest_magnitude, sum_of_magnitudes
 from mcverify.kernels.regression import fits, training
-from mcverify.kernels.regression.gram import Gram, correlate, new_gram
+from mcverify.kernels.regression.gram import Gram, correlate, new_gram, row_of
 from mcverify.kernels.regression.lasso import homotopy
 from mcverify.kernels.regression.lasso.paths import trace
 from mcverify.kernels.regression.training import Population, Sample, Training, draw_samples, mean_square, residuals
@@ -52,6 +52,7 @@ class Data(NamedTuple):
     gram: Gram
     products: Array  # X'y
     whole: Array  # X'X, if least squares needs it
+    fold_fits: Array  # by least squares, if they are best found together
     lams: Array
 
 
@@ -99,10 +100,17 @@ def _draw(key: Word, replicate: int, model: Model, sample: Sample, test: Sample)
     draw_samples(key, replicate, 1, training.TRAIN, model.population, sample)
     draw_samples(key, replicate, 1, training.TEST, model.population, test)
     gram, products = (new_gram(sample.x, max(64, _CACHED_VALUES // sample.x.shape[1])), correlate(sample.x, sample.y))
-    whole = training.cross_products(sample.x) if model.steps == 0 else np.empty((0, 0))
+    p = products.size
+    whole, fold_fits = np.empty((p if model.steps == 0 else 0, p)), np.empty((0, p))
+    for j in range(len(whole)):
+        row = row_of(gram, j)
+        for k in range(p):
+            whole[j, k] = model.n * row[k]
+    if model.steps == 0 and 2 * model.n <= model.folds * p:
+        fold_fits = fits.least_squares_by_fold(sample, whole, products, model.folds)
     lams = np.zeros(model.ratios.size)
     add_multiple(lams, largest_magnitude(products) / model.n, model.ratios)
-    return Data(sample, test, gram, products, whole, lams)
+    return Data(sample, test, gram, products, whole, fold_fits, lams)
 
 
 @subkernel
@@ -132,7 +140,8 @@ def _fit_path(data: Data, model: Model, folds: int, fold: int, state: homotopy.P
     elif not trace(state, rest, start, lams, out):
         return False
     if len(out) > lams.size:
-        copy(_baseline(data, rest, model.steps), out[lams.size])
+        is_known = folds > 1 and len(data.fold_fits) > 0
+        copy(data.fold_fits[fold] if is_known else _baseline(data, rest, model.steps), out[lams.size])
     return largest_magnitude(out[-1]) < np.inf
 
 

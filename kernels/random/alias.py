@@ -1,4 +1,4 @@
-"""Binomial counts by one look-up in Walker's alias table."""
+"""Binomial and Poisson counts by one look-up in Walker's alias table."""
 
 import math
 
@@ -9,12 +9,34 @@ from mcverify.kernels.compiler.jit import Array, Word, inline, kernel
 from mcverify.kernels.random.rejection import log_binomial_weight
 
 
-def table_size(trials: int, probabilities: Array) -> int:
-    """A power of two that spans all but 1e-18 of each law, by Bernstein's inequality."""
-    variance = trials * float(np.max(probabilities * (1 - probabilities)))
+def _span(variance: float) -> float:
+    """How many values around its mean hold all but 1e-18 of a count's law, by Bernstein's inequality."""
     budget = math.log(2e18)
-    radius = budget / 3 + math.sqrt(budget**2 / 9 + 2 * budget * variance)
-    return 1 << max(1, math.ceil(math.log2(min(trials + 1, 2 * radius + 3))))
+    return 2 * (budget / 3 + math.sqrt(budget**2 / 9 + 2 * budget * variance)) + 3
+
+
+def table_size(trials: int, probabilities: Array) -> int:
+    """A power of two that spans each binomial law."""
+    variance = trials * float(np.max(probabilities * (1 - probabilities)))
+    return 1 << max(1, math.ceil(math.log2(min(trials + 1, _span(variance)))))
+
+
+def poisson_table(mean: float) -> tuple[Array, int]:
+    """The table, and the count that its first entry stands for."""
+    size = 1 << math.ceil(math.log2(_span(mean)))
+    lowest = max(0, int(mean) - size // 2 + 1)
+    return _poisson_table(mean, lowest, size), lowest
+
+
+@kernel
+def _poisson_table(mean: float, lowest: int, size: int) -> Array:
+    weights, table, mode = np.ones(size), np.empty(size, np.uint64), int(mean) - lowest
+    for i in range(mode + 1, size):
+        weights[i] = weights[i - 1] * mean / (lowest + i)
+    for i in range(mode - 1, -1, -1):
+        weights[i] = weights[i + 1] * (lowest + i + 1) / mean
+    _build(weights, np.empty(size, np.int64), table)
+    return table
 
 
 @kernel

@@ -1,6 +1,4 @@
-"""Binomial counts with no table to build first: one, or one for each of consecutive replicates."""
-
-from collections.abc import Callable
+"""Binomial counts with no table to build first, one for each of consecutive replicates."""
 
 import numpy as np
 from numba import int64
@@ -18,21 +16,16 @@ from mcverify.kernels.random.rejection import (
 from mcverify.kernels.random.squeezes import invert_across
 from mcverify.kernels.random.streams import uniform, words
 
-
-def _sampler(attempt_with: Callable[..., float]) -> Callable[[Word, int, int, int, float], float]:
-    @routine
-    def draw(key: Word, replicate: int, index: int, n: int, p: float) -> float:
-        count, attempt = REJECTED, 0
-        while count == REJECTED:
-            a, b = words(key, replicate, attempt, index)
-            count, attempt = attempt_with(float(n), min(p, 1.0 - p), uniform(a), uniform(b)), attempt + 1
-        return n - count if p > 0.5 else count
-
-    return draw
+_attempt = without_shortcut(binomial_attempt)  # the same values, and less to compile
 
 
-binomial = _sampler(binomial_attempt)
-_in_full = _sampler(without_shortcut(binomial_attempt))  # the same values, and less to compile
+@routine
+def _in_full(key: Word, replicate: int, index: int, n: int, p: float) -> float:
+    count, attempt = REJECTED, 0
+    while count == REJECTED:
+        a, b = words(key, replicate, attempt, index)
+        count, attempt = _attempt(float(n), min(p, 1.0 - p), uniform(a), uniform(b)), attempt + 1
+    return n - count if p > 0.5 else count
 
 
 def _one_by_one(key: Word, first: int, index: int, n: int, p: float, out: Array) -> None:
@@ -79,12 +72,3 @@ def _together(key: Word, first: int, index: int, n: int, p: float, out: Array) -
 
 
 fill = by_device(routine, _together, _one_by_one)
-
-
-@wide
-def first_attempts(key: Word, first: int, index: int, trials: Array, p: float, out: Array) -> None:
-    """For lanes with numbers of trials of their own: the count, or REJECTED or NaN where `binomial` is needed."""
-    for lane in range(out.size):
-        a, b = words(key, first + lane, 0, index)
-        guess = transformed_squeeze(trials[lane], p, uniform(a), uniform(b), False)
-        out[lane] = np.nan if is_inverted(trials[lane] * p) | (p > 0.5) else guess

@@ -1,4 +1,4 @@
-"""The fits that `penalized` compares with the lasso: ridge paths and forward selection."""
+"""The fits that `penalized` compares with the lasso: ridge paths, forward selection and least squares."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from mcverify.kernels.compiler.jit import Array, subkernel
 from mcverify.kernels.numerics import cholesky
 from mcverify.kernels.numerics.linear import add_rows, copy, dot
 from mcverify.kernels.regression.gram import correlate
-from mcverify.kernels.regression.training import Sample, Training, cross_products, training_row
+from mcverify.kernels.regression.training import Sample, Training, cross_products, fold_edges, training_row
 
 
 @subkernel
@@ -59,3 +59,37 @@ def forward_selection(training: Training, steps: int) -> Array:
     for i in range(steps):
         coefficients[chosen[i]] = fit[i]
     return coefficients
+
+
+@subkernel
+def least_squares_by_fold(sample: Sample, matrix: Array, products: Array, folds: int) -> Array:
+    """The fit without each fold, from one factor R of the whole sample's X'X: quick when folds have fewer rows than p.
+
+    With W = R'⁻¹X' and V its columns in the fold, that fit's errors on the fold solve (I − V'V)r = y − V'W·y.
+    """
+    factor, (n, p) = cholesky.factorise(matrix.copy()), sample.x.shape
+    whitened, order, weights = np.empty((p, n)), np.arange(p), np.empty(p)
+    for j in range(p):
+        row = whitened[j]
+        for i in range(n):
+            row[i] = factor[j, j] * sample.x[i, j]
+        for k in range(j):
+            weights[k] = factor[k, j]
+        add_rows(row, whitened, order[:j], weights, -factor[j, j])
+    half_solved, found = products.copy(), np.empty((folds, p))
+    cholesky.forward(factor, half_solved)
+    for fold in range(folds):
+        start, stop = fold_edges(n, folds, fold)
+        part = np.empty((p, stop - start))
+        for j in range(p):
+            copy(whitened[j, start:], part[j])
+        rest, errors = cross_products(part), sample.y[start:stop].copy()
+        for i in range(len(rest)):
+            for k in range(len(rest)):
+                rest[i, k] = (i == k) - rest[i, k]
+        add_rows(errors, part, order, half_solved, -1.0)
+        cholesky.solve(cholesky.factorise(rest), errors)
+        for j in range(p):
+            found[fold, j] = half_solved[j] - dot(part[j], errors)
+        cholesky.backward(factor, found[fold])
+    return found

@@ -9,6 +9,7 @@ from mcverify.kernels.compiler.jit import Array, Word, inline, kernel, routine, 
 from mcverify.kernels.numerics import cholesky
 from mcverify.kernels.numerics.elementary import fma
 from mcverify.kernels.numerics.linear import add_rows, dot
+from mcverify.kernels.numerics.scratch import TILE, stack_tile
 from mcverify.kernels.random.draws import GAUSSIAN, fill_noise
 from mcverify.kernels.regression.gram import Gram, correlate, row_of
 
@@ -96,15 +97,25 @@ def training_correlations(products: Array, held_out: Sample, size: int) -> Array
     return correlations
 
 
-@subkernel
-def training_row(training: Training, j: int, out: Array) -> None:
-    """Row j of X'X / size."""
-    whole, held_out = row_of(training.gram, j), training.held_out
-    scale = len(training.gram.design) / training.size
+@routine
+def formed_training_row(training: Training, j: int, out: Array) -> None:
+    """Row j of X'X / size, once the whole sample's row has been formed."""
+    gram, held_out = training.gram, training.held_out
+    whole, scale = gram.rows[gram.slots[j]], len(gram.design) / training.size
     for k in range(out.size):
         out[k] = scale * whole[k]
-    if len(held_out):
-        add_rows(out, held_out, np.arange(len(held_out)), held_out[:, j].copy(), -1.0 / training.size)
+    rows, weights = stack_tile().view(np.int64), stack_tile()
+    for start in range(0, len(held_out), TILE):
+        count = min(TILE, len(held_out) - start)
+        for i in range(count):
+            rows[i], weights[i] = start + i, held_out[start + i, j]
+        add_rows(out, held_out, rows[:count], weights, -1.0 / training.size)
+
+
+@subkernel
+def training_row(training: Training, j: int, out: Array) -> None:
+    row_of(training.gram, j)
+    formed_training_row(training, j, out)
 
 
 @subkernel

@@ -17,7 +17,7 @@ for name, keys in [
     ("selection", {"claims": ["hybrid", "split"], "parameters": {"m": 5, "rho": 0.3, "theta": [1]}, "replicates": 50}),
     ("selection", {"claims": ["conditional", "fixed"], "parameters": {"m": 400, "theta": np.linspace(-1, 2, 300)}, "replicates": 30}),
     ("erm_finite", {"claims": ["decomposition", "kl"], "parameters": {"risks": [0.3, 0.4, 0.35], "eta": 0.02}, "replicates": 300}),
-    ("erm_finite", {"claims": ["empirical_bernstein"], "parameters": {"losses": np.eye(5, 3) / 2, "n": 31}, "replicates": 50}),
+    ("erm_finite", {"claims": ["empirical_bernstein"], "parameters": {"losses": np.eye(35, 3) / 2, "n": 31}, "replicates": 50}),
     ("erm_finite", {"claims": ["kl"], "parameters": {"losses": np.eye(5, 3) / 2, "n": 170}, "replicates": 20}),
     ("lasso", {"claims": ["cone"], "outcomes": ["l2_error"], "parameters": {"n": 30, "p": 43, "lam_factor": 0.1}, "replicates": 21}),
 ]:
@@ -38,7 +38,7 @@ def test_the_simulated_gpu_agrees_with_the_cpu():
 @needs_extra
 def test_every_kernel_compiles_to_ptx():
     lines = subprocess.check_output([sys.executable, ROOT / "tests/cuda_ptx.py"], text=True).splitlines()
-    assert len(lines) == 15
+    assert len(lines) == 16
     assert all(line.split()[1] == "1" for line in lines)
 
 

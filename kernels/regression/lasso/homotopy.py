@@ -10,8 +10,9 @@ from mcverify.kernels.numerics import cholesky
 from mcverify.kernels.numerics.elementary import as_bits, as_float, fma
 from mcverify.kernels.numerics.linear import EPSILON, add_multiple, add_rows, copy, dot, largest_magnitude
 from mcverify.kernels.numerics.scratch import aligned_rows
+from mcverify.kernels.regression.gram import ABSENT, row_of
 from mcverify.kernels.regression.lasso.coordinate_descent import TOLERANCE
-from mcverify.kernels.regression.training import Training, training_row
+from mcverify.kernels.regression.training import Training, formed_training_row
 
 _IN_SPAN = 1e-11  # a column with less than this share outside the active ones' span adds nothing
 _FLAT = 1e-10  # a gradient that falls this nearly in step with λ never crosses it
@@ -65,7 +66,7 @@ def _distance_to_entry(gradient: float, rate: float, lam: float) -> float:
     return (gap if gap > 0.0 else 0.0) / closing if closing > _FLAT else np.inf
 
 
-@routine
+@inline
 def _next_entry(path: Path, lam: float) -> tuple[float, int]:
     """Of several that tie, the lowest-numbered."""
     least, gradient, rates, states, distances = _NEVER, path.gradient, path.rates, path.states, path.distances
@@ -79,7 +80,7 @@ def _next_entry(path: Path, lam: float) -> tuple[float, int]:
     return as_float(least), entering
 
 
-@routine
+@inline
 def _next_exit(path: Path, count: int) -> tuple[float, int]:
     least = _NEVER
     for i in range(count):
@@ -92,12 +93,12 @@ def _next_exit(path: Path, count: int) -> tuple[float, int]:
     return as_float(least), leaving
 
 
-@subkernel
+@inline
 def _enter(path: Path, training: Training, count: int, j: int, lam: float) -> int:
     row, column = path.rows[path.slots[count], : path.gradient.size], path.distances[:count]
-    training_row(training, j, row)
+    formed_training_row(training, j, row)
     for i in range(count):
-        column[i] = row[path.variables[i]]
+        column[i] = row[np.uint64(path.variables[i])]
     if not cholesky.append(path.factor, column, row[j], _IN_SPAN) or count + 1 == path.slots.size:
         path.states[j] = _IN_THE_SPAN
         return count
@@ -122,7 +123,7 @@ def _leave(path: Path, count: int, position: int) -> int:
     return count - 1
 
 
-@routine
+@inline
 def _find_direction(path: Path, count: int) -> None:
     copy(path.half_solved, path.direction[:count])
     cholesky.backward(path.factor, path.direction[:count])
@@ -131,7 +132,7 @@ def _find_direction(path: Path, count: int) -> None:
     add_rows(path.rates, path.rows, path.slots[:count], path.direction, 1.0)
 
 
-@routine
+@inline
 def _record(path: Path, count: int, fall: float, lam: float, largest_norm: float, out: Array) -> bool:
     """The solution after λ has fallen this much further, to `lam`. Returns whether it meets the KKT conditions."""
     gradient, weight, dropped = path.distances, 0.0, 0.0
@@ -139,22 +140,35 @@ def _record(path: Path, count: int, fall: float, lam: float, largest_norm: float
         out[j], gradient[j] = 0.0, fma(-fall, path.rates[j], path.gradient[j])
     worst = largest_magnitude(gradient) - lam
     for i in range(count):
+        j, sign = np.uint64(path.variables[i]), path.signs[i]
         coefficient = fma(fall, path.direction[i], path.coefficients[i])
-        out[path.variables[i]] = coefficient if coefficient * path.signs[i] > 0.0 else 0.0
-        dropped += abs(coefficient - out[path.variables[i]])
-        worst, weight = (max(worst, abs(gradient[path.variables[i]] - lam * path.signs[i])), weight + abs(coefficient))
+        out[j] = kept = coefficient if coefficient * sign > 0.0 else 0.0
+        gap = abs(gradient[j] - lam * sign)
+        worst, weight, dropped = (
+            (gap if gap > worst else worst),
+            weight + abs(coefficient),
+            dropped + abs(coefficient - kept),
+        )
     worst += dropped * largest_norm * largest_norm  # the gradient knows nothing of what was set to 0
     return worst <= max(0.01 * TOLERANCE * lam, 64.0 * EPSILON * largest_norm * largest_norm * weight)
 
 
-@kernel
-def follow(path: Path, training: Training, lam: float, count: int, lams: Array, out: Array, is_optimal: Array) -> int:
-    """Go on from the solution at `lam`, with `count` active variables. Returns how many there are at the end."""
-    path.states[:], done = _FREE, 0
-    for i in range(count):
-        path.states[path.variables[i]] = _ACTIVE
-    _find_direction(path, count)
-    for steps_left in range(50 * (path.slots.size + 20), -1, -1):  # only cycling among exact ties uses these up
+class _Progress(NamedTuple):
+    lam: float
+    size: int  # of the active set
+    done: int  # of the λs
+    steps_left: int  # only cycling among exact ties uses these up
+    lacking: int  # the Gram row that the next step needs, or ABSENT
+
+
+@routine
+def _walk(path: Path, training: Training, at: _Progress, lams: Array, out: Array, is_optimal: Array) -> _Progress:
+    """To the last λ, or as far as the Gram rows allow. No references are counted here."""
+    lam, count, done = at.lam, at.size, at.done
+    before = -1 if at.lacking == ABSENT else count  # after a pause, the direction still stands
+    for steps_left in range(at.steps_left, -1, -1):
+        if count != before:
+            _find_direction(path, count)
         to_entry, entering = _next_entry(path, lam)
         to_exit, leaving = _next_exit(path, count)
         fall, reach = min(to_entry, to_exit) if steps_left else np.inf, 0.0
@@ -162,12 +176,26 @@ def follow(path: Path, training: Training, lam: float, count: int, lams: Array, 
             reach = max(lam - lams[done], 0.0)
             is_optimal[done] = _record(path, count, reach, lams[done], training.gram.largest_norm, out[done])
             done += 1
+        if done < lams.size and not to_exit <= to_entry and training.gram.slots[entering] == ABSENT:
+            return _Progress(lam, count, done, steps_left, entering)
         add_multiple(path.coefficients[:count], reach if done == lams.size else fall, path.direction)
         if done == lams.size:
             break
         add_multiple(path.gradient, -fall, path.rates)
         lam, before = lam - fall, count
         count = _leave(path, count, leaving) if to_exit <= to_entry else _enter(path, training, count, entering, lam)
-        if count != before:
-            _find_direction(path, count)
-    return count
+    return _Progress(lam, count, done, 0, ABSENT)
+
+
+@kernel
+def follow(path: Path, training: Training, lam: float, count: int, lams: Array, out: Array, is_optimal: Array) -> int:
+    """Go on from the solution at `lam`, with `count` active variables. Returns how many there are at the end."""
+    path.states[:] = _FREE
+    for i in range(count):
+        path.states[path.variables[i]] = _ACTIVE
+    at = _Progress(lam, count, 0, 50 * (path.slots.size + 20), ABSENT)
+    while True:
+        at = _walk(path, training, at, lams, out, is_optimal)
+        if at.lacking == ABSENT:
+            return at.size
+        row_of(training.gram, at.lacking)

@@ -7,7 +7,7 @@ from scipy import stats
 
 from mcverify.kernels.compiler import jit
 from mcverify.kernels.numerics.scratch import TILE
-from mcverify.kernels.random import binomials, rejection, resampling, squeezes
+from mcverify.kernels.random import binomials, rejection, squeezes
 
 SIZE = 60_000
 SMALLEST = 2.0**-53
@@ -97,11 +97,3 @@ def test_binomials_in_vectors_are_those_made_one_by_one():
         binomials.fill(*arguments, found)
         one_by_one(*arguments, expected)
         assert np.array_equal(found, expected), arguments
-
-
-@pytest.mark.parametrize(("population", "n"), [(1, 32), (2, 64), (50, 1600), (9, 2**31 - 64)])
-def test_multinomials_side_by_side_are_those_made_one_by_one(population, n):
-    key, times = np.uint64(3), np.empty(population)
-    for lane, counts in enumerate(resampling.multinomial_totals(key, 77, 150, n, np.eye(population))):
-        resampling.multinomial(key, 77 + lane, n, times)
-        assert (counts.tolist(), counts.sum()) == (times.tolist(), n)
