@@ -254,7 +254,7 @@ def batch_size(n: int, losses: Array) -> int:
     A table that is too large for the cache is worth a large batch, which reads each row of a panel many times.
     """
     is_large = n <= len(losses) and losses.nbytes > 64 * _IN_CACHE
-    fitting = (32 if is_large else 1) * _IN_CACHE // max(losses.shape[1], min(n, len(losses)))
+    fitting = (64 if is_large else 1) * _IN_CACHE // max(losses.shape[1], min(n, len(losses)))
     return 1 << max(fitting.bit_length() - 1, 0)
 
 
