@@ -26,5 +26,5 @@ def run_until_decided(evaluator: Evaluator) -> None:
 
 
 def _is_decided(record: Record, delta: float) -> bool:
-    checks = [check for _, check in record.checks]
+    checks = [check for _, check in record.checks if not record.is_retired(check.claim.method)]
     return bool(checks) and all(check.is_settled(check.judge(record, delta)) for check in checks)

@@ -56,6 +56,7 @@ class Record:
     lengths: dict[str, int] = field(default_factory=dict)  # of those that are arrays
     untallied: list[str] = field(default_factory=list)  # those that are only kept
     methods: tuple[Method, ...] = ()
+    retired: list[str] = field(default_factory=list)  # those that have left the code, and keep their results
     claims: dict[str, Claim] = field(default_factory=dict)
     replicates: int = 0  # the whole study's number for this cell
     assigned: Spans = ()  # those that are this run's to compute: all, unless it is a shard
@@ -188,8 +189,12 @@ class Record:
         return max((spans.end(tally.covered) for tally in self.tallies.values()), default=0)
 
     def done(self) -> int:
-        """The replicates that every tally has seen."""
-        return min(map(spans.size, set(map(self.covered, self.probes))), default=0)
+        """The replicates that every tally has seen, but for those that can see no more."""
+        probes = [probe for probe in self.probes if not self.is_retired(probe.method)] if self.retired else self.probes
+        return min(map(spans.size, set(map(self.covered, probes))), default=0)
+
+    def is_retired(self, method: Method | None) -> bool:
+        return method is not None and method.name in self.retired
 
     def columns(self) -> dict[str, Any]:
         """The parameters, with derived defaults filled in."""
@@ -211,7 +216,7 @@ class Record:
 
 _PLANNED = (
     "id", "parameters", "key", "explicit", "constants", "constants_digest", "ranges", "premises", "lengths", "methods",
-    "replicates", "assigned", "keep", "untallied",
+    "replicates", "assigned", "keep", "untallied", "retired",
 )  # fmt: skip
 
 

@@ -125,7 +125,8 @@ class RecordMaker:
     def _carry_over(self, old: Record, record: Record, setting: Setting) -> None:
         # A method that has left the code keeps its results. An edited one starts again.
         live = {method.name for method in self.methods}
-        record.methods += tuple(method for method in old.methods if method.name not in live)
+        record.retired = [method.name for method in old.methods if method.name not in live]
+        record.methods += tuple(filter(record.is_retired, old.methods))
         record.samples = {method: sample for method, sample in old.samples.items() if method in record.method_keys}
         record.tallies, record.seconds, record.raised = old.tallies, old.seconds, old.raised
         record.logs = {method: log for method, log in old.logs.items() if method in record.methods}

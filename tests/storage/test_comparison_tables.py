@@ -99,10 +99,11 @@ def test_an_edited_default_reaches_a_cell_that_is_no_longer_listed():
 
 def test_a_method_that_is_removed_keeps_its_results():
     before = run(out="run").measures().to_pandas().query("method == 'noisy'")
-    result = run(MODEL, out="run", replicates=400)
+    result = run(MODEL + CLAIM, out="run", replicates=400)
     after = result.measures().to_pandas().query("method == 'noisy'")
     assert after[["estimate", "missing"]].equals(before[["estimate", "missing"]])
     assert result.methods["replicates"].to_pylist() == [400, 301] * 2
+    assert mc.load("run").cells["replicates"].to_pylist() == [400, 400]
     assert "mean.estimate" in mc.replay("run", result.cells["cell"][0].as_py(), 399).outcomes
 
 
