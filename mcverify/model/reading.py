@@ -63,6 +63,8 @@ def remember(file: str, text: str | None = None) -> None:
     if text is None and os.path.isfile(file):
         with contextlib.suppress(OSError, SyntaxError, UnicodeError), tokenize.open(file) as stream:
             text = stream.read()
+    if text is None and file == "<string>" and sys.argv[:1] == ["-c"]:
+        text = sys.orig_argv[-len(sys.argv)]
     text = text or "".join(linecache.getlines(file))  # a notebook's cell
     if text:
         _texts[file] = [text, *(older for older in _texts[file] if older != text)]

@@ -153,9 +153,9 @@ def test_what_cannot_be_compiled_runs_as_python_with_one_notice():
 
 def changes_type(rng) -> float:
     total = 0
-    for _ in range(3):
+    while rng.random() < 0.9:
         total = total + rng.random(2)
-    return total[0]
+    return np.sum(total)
 
 
 def sorts_by_a_key(rng) -> float:

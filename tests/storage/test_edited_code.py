@@ -33,7 +33,13 @@ def run(edit=("", ""), **keys):
 
 
 @pytest.mark.parametrize(
-    "edit", [("difference(a, b)", "difference(b, a)"), ("return 3", "return 100"), ("return 4", "return 100"), ("= 0.0", "= 100.0")]
+    "edit",
+    [
+        ("difference(a, b)", "difference(b, a)"),
+        ("return 3", "return 100"),
+        ("return 4", "return 100"),
+        ("= 0.0", "= 100.0"),
+    ],
 )
 def test_an_edit_that_changes_the_meaning_is_refused(edit):
     before = run(out="run", replicates=20)
@@ -55,7 +61,9 @@ def test_a_model_that_uses_scipys_laws_resumes_replays_and_merges_in_another_pro
         "@mc.experiment(compile=False)\ndef model(rng) -> float:\n    return norm.cdf(norm.rvs(random_state=rng))\n"
     )
     keys = {"threads": 1, "replicates": 20}
-    shell("run", "model.py:model", "--replicates", 20, "--shard", "1/2", "--threads", 1, "--out", "1", cwd=".", check=True)
+    shell(
+        "run", "model.py:model", "--replicates", 20, "--shard", "1/2", "--threads", 1, "--out", "1", cwd=".", check=True
+    )
     mc.run("model.py:model", shard="2/2", out="2", **keys)
     merged = mc.merge(["1", "2"], "whole")
     assert mc.replay("whole", replicate=3).outcomes["value"] == merged.replicates()["value"][3].as_py()

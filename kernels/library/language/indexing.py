@@ -56,6 +56,8 @@ def _basic(array: Array, parts: list[Value]) -> Operand:
     used = sum(not isinstance(part.type, types.NoneType | types.EllipsisType) for part in parts)
     if used > array.ndim:
         raise NotCovered(f"it gives {used} indices to an array of {array.ndim} dimension(s)")
+    if all(isinstance(part.type, types.EllipsisType) for part in parts):
+        return array
     axis, checked = 0, []
     for part in parts:
         if not isinstance(part.type, types.Integer | types.SliceType | types.NoneType | types.EllipsisType):
@@ -136,7 +138,13 @@ def _is_whole_mask(array: Array, parts: list[Value]) -> bool:
     return len(parts) == 1 and _is_mask(parts[0]) and parts[0].ndim == array.ndim
 
 
+def _present(value: Value) -> Operand:
+    """A variable that may hold None has a type of its own."""
+    return cast(value, value.type.type) if isinstance(value.type, types.Optional) else value
+
+
 def read(container: Value, index: Value) -> Operand:
+    container = _present(container)
     if not isinstance(container, Array):
         return call(operator.getitem, container, index)
     parts = _parts(index)
@@ -177,6 +185,7 @@ def _scatter(selection: _Selection, value: Pending | Value) -> None:
 
 
 def write(container: Value, index: Value, value: Pending | Value) -> None:
+    container = _present(container)
     if not isinstance(container, Array):
         item = computed(value)
         if isinstance(container.type, types.List) and numbers.is_number(item) and item.dtype != container.type.dtype:

@@ -61,6 +61,10 @@ def is_expression(expression: Any, *kinds: str) -> bool:
     return isinstance(expression, ir.Expr) and expression.op in kinds
 
 
+def assigned_by(statement: Any) -> Any:
+    return statement.value if isinstance(statement, ir.Assign) else None
+
+
 def read_by(statement: Any) -> list[Any]:
     if not isinstance(statement, ir.Assign):
         return list(statement.list_vars())

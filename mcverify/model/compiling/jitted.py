@@ -25,7 +25,7 @@ def refresh(starts: list[Any], home: str) -> None:
             vars(item)[_MADE_FROM] = digest
         for reference in references(item.py_func if is_jitted(item) else item):
             ufunc = reference.values[-1]
-            inner = getattr(getattr(ufunc, "_dispatcher", None), "py_func", None)  # of numba.vectorize
+            inner: Any = getattr(getattr(ufunc, "_dispatcher", None), "py_func", None)  # of numba.vectorize
             if users_function(inner, home) and vars(ufunc).setdefault(_MADE_FROM, digest_of(inner)) != digest_of(inner):
                 raise InputError(
                     f"Numba compiled {reference.text} before a global that it reads was changed, and keeps the old "

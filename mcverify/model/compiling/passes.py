@@ -14,7 +14,7 @@ from mcverify.kernels.library import catalogue
 from mcverify.kernels.library.emitting.stubs import Stub
 from mcverify.kernels.library.language import formulas, operations, totals
 from mcverify.kernels.library.language.formulas import Formula
-from mcverify.model.compiling.body import Body, is_expression, read_by
+from mcverify.model.compiling.body import Body, assigned_by, is_expression, read_by
 from mcverify.model.compiling.hoisting import effects
 from mcverify.model.compiling.obstacles import CannotCompile
 from mcverify.model.compiling.references import ABSENT, Place, attribute_of, is_data
@@ -116,7 +116,7 @@ def divide_as_numpy(body: Body) -> None:
     """Where an operand is NumPy's, a division by zero gives an infinity or NaN, with no need to ask Python."""
 
     def rewrite(statement: Any) -> Iterator[Any]:
-        value = statement.value if isinstance(statement, ir.Assign) else None
+        value = assigned_by(statement)
         is_division = is_expression(value, "binop") and value.fn is operator.truediv
         if is_division and any(_is_numpys(body, operand) for operand in value.list_vars()):
             yield from body.calling(np.divide, [value.lhs, value.rhs], statement.loc, statement.target)
@@ -193,7 +193,7 @@ def fuse_operators(body: Body) -> None:
         yield from body.calling(operation, variables, statements[name].loc, statements[name].target)
 
     def rewrite(statement: Any) -> Iterator[Any]:
-        value, place, added = getattr(statement, "value", None), statement.loc, [statement]
+        value, place, added = assigned_by(statement), statement.loc, [statement]
         if isinstance(statement, ir.Assign) and (node := _node_of(body, value)):
             name = statement.target.name
             tree = node[0], *map(tree_of, node[1:])
@@ -211,13 +211,39 @@ def fuse_operators(body: Body) -> None:
         elif isinstance(statement, ir.SetItem | ir.StaticSetItem) and not _is_refined_by_stores(body, statement.target):
             index = body.assignment(getattr(statement, "index_var", None) or statement.index, place)
             variables = [statement.target, index.target]
-            operation = operations.store(_formula(tree_of(value), variables))
+            operation = operations.store(_formula(tree_of(statement.value), variables))
             added = [index, *body.calling(operation, variables, place)]
         needed = {variable.name for item in added for variable in read_by(item)}
         for name in list(waiting):
             if name in needed or _may_change_memory(body, statement):
                 yield from written(name)
         yield from added
+
+    body.edit(rewrite)
+
+
+def store_outputs(body: Body) -> None:
+    """`ufunc(x, out=y)` is `y[...] = ufunc(x)`. Numba's own checks no shape."""
+
+    def rewrite(statement: Any) -> Iterator[Any]:
+        value, place = assigned_by(statement), statement.loc
+        ufunc = body.object_of(value.func) if is_expression(value, "call") else None
+        if not isinstance(ufunc, np.ufunc) or ufunc.nout != 1 or value.vararg is not None:
+            yield statement
+            return
+        keywords = dict(value.kws)
+        out = keywords.pop("out", value.args[-1] if len(value.args) > ufunc.nin else None)
+        if out is None:
+            yield statement
+            return
+        yield (everything := body.assignment(ir.Global("...", ..., place), place))
+        yield (
+            result := body.assignment(
+                ir.Expr.call(value.func, value.args[: ufunc.nin], [*keywords.items()], place), place
+            )
+        )
+        yield ir.SetItem(out, everything.target, result.target, place)
+        yield ir.Assign(out, statement.target, place)
 
     body.edit(rewrite)
 
@@ -247,7 +273,7 @@ def route_calls(body: Body) -> None:
             yield statement
 
     def rewrite(statement: Any) -> Iterator[Any]:
-        value, place = statement.value if isinstance(statement, ir.Assign) else None, statement.loc
+        value, place = assigned_by(statement), statement.loc
         if is_expression(value, "call") and not _node_of(body, value):
             yield from call(statement)
         elif is_expression(value, "getitem", "static_getitem"):
@@ -287,7 +313,7 @@ def fix_objects(body: Body, helper_for: Callable[[Any], Any]) -> None:
     _drop_unread(body)
 
     def fix(statement: Any) -> Iterator[Any]:
-        value = statement.value if isinstance(statement, ir.Assign) else None
+        value = assigned_by(statement)
         item = ABSENT
         if isinstance(value, ir.Global | ir.FreeVar):
             item, text = value.value, value.name.strip("` ")

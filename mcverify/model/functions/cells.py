@@ -1,7 +1,7 @@
 """An experiment's function in each cell: its arguments, and its arrays' lengths."""
 
+import math
 import threading
-import time
 import warnings
 from collections.abc import Mapping
 from typing import Any
@@ -17,8 +17,10 @@ from mcverify.model.functions.arguments import Arguments, Preparation
 from mcverify.model.functions.program import WrongOutcomes, outcomes_in
 from mcverify.model.functions.runner import Case
 from mcverify.model.functions.signatures import named_arguments
+from mcverify.model.functions.watching import Stop, Stopwatch
 from mcverify.model.parameters import canonical
 
+_SECONDS_TO_GUESS = 3.0  # after which an outcome with no type is taken for a number
 _MOST_TRIES, _MOST_SECONDS = 1000, 5.0  # to find a replicate that does not raise
 
 
@@ -50,19 +52,26 @@ class Cells:
 
     def _measure(self, arguments: dict[str, Any]) -> dict[str, int]:
         """From the first replicate that succeeds, of streams that no run uses."""
-        names, deadline = tuple(self.are_arrays), time.perf_counter() + _MOST_SECONDS
-        for replicate in range(_MOST_TRIES if any(self.are_arrays.values()) else 10):
+        names, watch, has_arrays = tuple(self.are_arrays), Stopwatch(), any(self.are_arrays.values())
+        for replicate in range(_MOST_TRIES if has_arrays else 10):
             try:
-                with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), randomness.globals_seeded(1):
+                with (
+                    np.errstate(all="ignore"),
+                    warnings.catch_warnings(action="ignore"),
+                    randomness.globals_seeded(1),
+                    watch.limiting(replicate, math.inf if has_arrays else _SECONDS_TO_GUESS),
+                ):
                     values = outcomes_in(self.function(Rng(np.uint64(0), replicate), **arguments), names)
                 return self._lengths_of(dict(zip(names, map(np.shape, values), strict=True)))
+            except Stop:
+                break
             except (MemoryError, InputError):
                 raise
             except (Exception, SystemExit) as error:
                 failure = error
-            if isinstance(failure, WrongOutcomes | SystemExit) or time.perf_counter() > deadline:
+            if isinstance(failure, WrongOutcomes | SystemExit) or watch.seconds() > _MOST_SECONDS:
                 break
-        if any(self.are_arrays.values()):
+        if has_arrays:
             reason = describe_exception(failure, self.function.__code__.co_filename)
             raise InputError(f"{self.function.__name__} fails in every replicate that was tried: {reason}")
         self.are_arrays = dict.fromkeys(names, False)

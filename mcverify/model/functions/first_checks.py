@@ -2,15 +2,12 @@
 
 import contextlib
 import math
-import sys
-import time
 import types
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba.core import event
 
 from mcverify.errors import InputError, RunError, describe_exception
 from mcverify.kernels.random import buffered
@@ -19,43 +16,16 @@ from mcverify.model.compiling.obstacles import CannotCompile, quoted
 from mcverify.model.compiling.references import Function, Place
 from mcverify.model.functions import randomness
 from mcverify.model.functions.program import Program, WrongOutcomes
-from mcverify.model.libraries import is_installed
+from mcverify.model.functions.watching import Stop, Stopwatch, watching_lines
 
 _REPLICATES = 8  # of each cell
 _USUAL_SECONDS = 0.1  # after which no further replicate is begun, unless nothing has been learnt yet
 _MOST_SECONDS = 0.8
+_MOST_SECONDS_OF_PLAIN = 4.0  # a slow replicate is checked too
 _MOST_TRIES = 200
 _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-6, 1e-9
 _SEEDS = (1_618_033_988, 2_718_281_828)  # of the global generators; nobody's favourites
 _MISTAKES = (NameError, AttributeError, ImportError, WrongOutcomes)  # these are in the code, and not in the draws
-
-
-class _OutOfTime(BaseException):
-    """No `except Exception` of the user's catches it."""
-
-
-@contextlib.contextmanager
-def _watching_lines(watch: Callable[[types.FrameType], None]) -> Iterator[None]:
-    """Calls `watch` before each line of the user's own code, and as each of its functions returns."""
-
-    def in_frame(frame: types.FrameType, kind: str, value: object) -> Any:
-        watch(frame)
-        return in_frame
-
-    own: dict[str | None, bool] = {}
-
-    def on_call(frame: types.FrameType, kind: str, value: object) -> Any:
-        module = frame.f_globals.get("__name__")
-        if module not in own:
-            own[module] = module is not None and not is_installed(module)  # libraries make code that has no module
-        return in_frame if own[module] else None
-
-    previous = sys.gettrace()
-    sys.settrace(on_call)
-    try:
-        yield
-    finally:
-        sys.settrace(previous)
 
 
 def _differing_row(first: np.ndarray, second: np.ndarray) -> int | None:
@@ -76,21 +46,12 @@ class FirstChecks:
         self.errors: list[Exception] = []
         self.successes = self.left_to_python = 0
         self.has_drawn = not must_draw
-        self._began, self._compiling = time.perf_counter(), event.TimingListener()
-
-    def _seconds(self) -> float:
-        """Without the time that Numba takes over a sampler at its first use."""
-        return time.perf_counter() - self._began - (self._compiling.duration if self._compiling.done else 0.0)
+        self._watch = Stopwatch()
 
     def run(self, programs: Sequence[Program]) -> None:
         before = [randomness.state_of(generator) for _, generator in self.held]
         try:
-            with (
-                np.errstate(all="ignore"),
-                warnings.catch_warnings(action="ignore"),
-                event.install_listener("numba:compiler_lock", self._compiling),
-                contextlib.suppress(_OutOfTime),
-            ):
+            with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), contextlib.suppress(Stop):
                 self._run(programs)
         except RunError as error:
             raise InputError(f"{self.name}: {error}") from None
@@ -113,7 +74,7 @@ class FirstChecks:
                 is_informed = self.successes and self.has_drawn
                 if is_informed and replicate >= _REPLICATES:
                     return
-                if self._seconds() > (_USUAL_SECONDS if is_informed else _MOST_SECONDS):
+                if self._watch.seconds() > (_USUAL_SECONDS if is_informed else _MOST_SECONDS):
                     return
                 self._check(program, replicate)
 
@@ -123,14 +84,10 @@ class FirstChecks:
             f"would be neither independent nor repeatable. {randomness.CURE}"
         )
 
-    def _stop_if_late(self, frame: types.FrameType) -> None:
-        if self._seconds() > _MOST_SECONDS:
-            raise _OutOfTime
-
     def _in_python(self, program: Program, replicate: int) -> tuple[np.ndarray, list[Exception]]:
         column, errors = np.empty(len(program.rows)), list[Exception]()
-        # A loop that machine code does in a moment may take Python hours.
-        with _watching_lines(self._stop_if_late) if program.compiled else contextlib.nullcontext():
+        # A loop that machine code does in a moment may take Python hours, and one that never ends is the run's to name.
+        with self._watch.limiting(replicate, _MOST_SECONDS if program.compiled else _MOST_SECONDS_OF_PLAIN):
             program.fill_one(self.generators, replicate, column, lambda _, error: errors.append(error))
         return column, errors
 
@@ -162,19 +119,19 @@ class FirstChecks:
     def _refuse_global_draws(self, program: Program, replicate: int, is_reseeded: bool, is_felt: bool) -> None:
         """A library may advance a global generator to no effect, as scikit-learn's Lasso does."""
         line, moved_at = self.start, None
-        deadline = math.inf if is_reseeded or is_felt else self._seconds() + _USUAL_SECONDS
+        deadline = math.inf if is_reseeded or is_felt else self._watch.seconds() + _USUAL_SECONDS
 
         def watch(frame: types.FrameType) -> None:
             nonlocal line, moved_at
             if randomness.global_states() != start:
                 moved_at = line
-            if moved_at or self._seconds() > deadline:
-                raise _OutOfTime
+            if moved_at or self._watch.seconds() > deadline:
+                raise Stop
             line = Place(frame.f_code.co_filename, frame.f_lineno)
 
-        with randomness.globals_seeded(_SEEDS[0]), contextlib.suppress(_OutOfTime):
+        with randomness.globals_seeded(_SEEDS[0]), contextlib.suppress(Stop):
             start = randomness.global_states()
-            with _watching_lines(watch):
+            with watching_lines(watch):
                 program.fill_one(self.generators, replicate, np.empty(len(program.rows)), lambda *_: None)
         place = moved_at or self.start
         if is_reseeded or is_felt or (".rvs(" in quoted(place) and "random_state" not in quoted(place)):

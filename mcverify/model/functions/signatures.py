@@ -46,7 +46,7 @@ def _texts(constants: tuple[object, ...]) -> Iterator[str]:
         if isinstance(item, str):
             yield item
         elif isinstance(item, tuple | types.CodeType):
-            yield from _texts(getattr(item, "co_consts", item))
+            yield from _texts(item if isinstance(item, tuple) else item.co_consts)
 
 
 def spelled_in(prepare: Function) -> set[str]:

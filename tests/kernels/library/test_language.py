@@ -57,7 +57,8 @@ def test_updates_that_read_their_own_array():
         a -= np.diag(a)
         a[:, 0] = a[0] - 1
         a[::2, 1::2] *= x[:3]
-        alias = x
+        np.multiply(x[::-1], 2, out=x)
+        alias = np.exp(x, x)
         alias /= 3
         return np.concatenate((x, a.ravel()))
 
@@ -94,7 +95,7 @@ def risky(rng, big=2**62):
     elif case == 4:
         value = np.nonzero(x > k)[0][0]
     elif case == 5:
-        value = values[2 * k]
+        value = values[2 * k] + (x if case > 0 else None)[5 * k]
     elif case == 6:
         value = (x + np.ones(3 + k)).sum()
     elif case == 7:

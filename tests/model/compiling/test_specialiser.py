@@ -76,6 +76,18 @@ def changed_by_a_helper(rng, n):
     return start + overwrite(np.ones(n), rng.random())
 
 
+def changed_in_a_loop(rng, n):
+    counts, sizes, found = np.zeros(n), [1.0, 2.0, 3.0], 0.0
+    for _ in range(3):
+        found += overwrite(counts, 1.0)[0] * rng.random() + overwrite(sizes, 2.0)[0]
+    return counts + found
+
+
+def sliced_list(rng, n):
+    sizes, cut = [1.0, 2.0, 3.0, 4.0], rng.integers(n)
+    return np.array(sizes[:cut] + sizes[cut + 1 :])
+
+
 def shuffled(rng, n):
     cards, kept = np.arange(n), []
     rng.shuffle(cards)
@@ -161,7 +173,7 @@ def grows_into_an_array(rng, n):
 FUNCTIONS = [
     set_up_with_loops, accumulator, changed_after_use, changed_through_a_view, changed_by_a_helper, shuffled,
     assigned_in_a_branch, inner_functions, options_and_defaults, a_branch_that_is_never_taken, seeded_design,
-    everyday_python, grows_into_an_array,
+    everyday_python, grows_into_an_array, changed_in_a_loop, sliced_list,
 ]  # fmt: skip
 
 

@@ -1,9 +1,10 @@
 """What a piece of syntax reads, binds and changes, and which calls give the same result every time."""
 
 import ast
+import contextlib
 import functools
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -105,23 +106,40 @@ def changed_by(call: ast.Call, is_method: bool) -> list[ast.expr]:
     return changed + call.args[:1] if name_of(call.func) in CHANGING_FUNCTIONS else changed
 
 
-def mutable_parts(value: object, depth: int = 3) -> Iterator[object]:
-    """The arrays and containers in a value that could be changed."""
-    if isinstance(value, np.ndarray):
-        yield from [value] if value.flags.writeable else []
-    elif isinstance(value, list | set | dict | tuple):
-        yield from [] if isinstance(value, tuple) else [value]
+def _parts(value: object, depth: int = 3) -> Iterator[object]:
+    """The arrays, lists, sets and dictionaries in a value."""
+    if isinstance(value, np.ndarray | list | set | dict):
+        yield value
+    if depth and isinstance(value, list | set | dict | tuple):
         members = value.values() if isinstance(value, dict) else value
-        if depth and not all(isinstance(member, int | float) for member in members):
-            for member in members:
-                yield from mutable_parts(member, depth - 1)
+        for member in members:
+            if not isinstance(member, int | float):
+                yield from _parts(member, depth - 1)
 
 
-def overlap(first: object, second: object) -> bool:
-    """Whether a change to one value could show in the other."""
+def mutable_parts(value: object) -> list[Any]:
+    return [part for part in _parts(value) if not isinstance(part, np.ndarray) or part.flags.writeable]
+
+
+def shows_changes_to(value: object, other: object) -> bool:
+    """Whether the value holds, or is a view of, something in the other that can be changed."""
+    changeable = mutable_parts(other)
     return any(
         ours is theirs
         or (isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray) and np.may_share_memory(ours, theirs))
-        for ours in mutable_parts(first)
-        for theirs in mutable_parts(second)
+        for ours in (_parts(value) if changeable else ())
+        for theirs in changeable
     )
+
+
+@contextlib.contextmanager
+def read_only(values: Iterable[object]) -> Iterator[None]:
+    """Within this, a change to one of the arrays in these values raises an exception."""
+    arrays = [part for value in values for part in mutable_parts(value) if isinstance(part, np.ndarray)]
+    for array in arrays:
+        array.flags.writeable = False
+    try:
+        yield
+    finally:
+        for array in sorted(arrays, key=lambda array: array.base is not None):  # a view needs its base to be writable
+            array.flags.writeable = True

@@ -46,8 +46,8 @@ class Expressions:
         self.captured: set[str] = set()  # the variables that an inner function reads as it runs
 
     def sharing(self, value: object) -> list[str]:
-        """The known variables in which a change to this value could show."""
-        return [name for name, held in self.known.variables().items() if effects.overlap(value, held)]
+        """The known variables through which this value could be changed."""
+        return [name for name, held in self.known.variables().items() if effects.shows_changes_to(value, held)]
 
     def value_of(self, node: ast.expr) -> Any:
         """ABSENT if it varies, or if it raises: it may lie in a branch that is never taken."""
@@ -83,7 +83,7 @@ class Expressions:
 
     def lifted(self, node: ast.expr, value: Any, use: Use) -> Any:
         root = effects.root_of(node)
-        if use is Use.KEPT and next(effects.mutable_parts(value), None) is not None:
+        if use is Use.KEPT:
             if names := self.sharing(value):
                 raise Varies(*names)
             if root is not None and root not in self.known.locals and isinstance(node, ast.Name | ast.Attribute):
@@ -114,8 +114,9 @@ class Expressions:
                 return self._call(node, inherited)
             case ast.Subscript(value, index, context):
                 is_kept = not isinstance(context, ast.Load) or (use is Use.KEPT and not self._picks_an_item(node))
-                container = self.rewrite(value, Use.KEPT if is_kept else Use.NUMBERS)
-                return ast.Subscript(container, self._index(index, container), context)
+                read = Use.READ if isinstance(index, ast.Slice) else Use.NUMBERS  # a slice of a list is a list
+                container = self.rewrite(value, Use.KEPT if is_kept else read)
+                return ast.Subscript(container, self._index(index), context)
             case ast.Attribute(value, name, context):
                 return ast.Attribute(
                     self.rewrite(value, inherited if name in effects.VIEWING else Use.READ), name, context
@@ -166,7 +167,7 @@ class Expressions:
         is_huge = type(value) is int and 63 <= value.bit_length() < 1024
         return ast.copy_location(self.lifted(node, float(value) if is_huge else value, Use.READ), node)
 
-    def _index(self, node: ast.expr, container: ast.expr) -> Any:
+    def _index(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Tuple):
             return ast.copy_location(
                 ast.Tuple([self.rewrite(item, Use.NUMBERS) for item in node.elts], ast.Load()), node

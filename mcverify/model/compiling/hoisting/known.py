@@ -6,8 +6,11 @@ import types
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from mcverify.model.compiling.hoisting import effects
 from mcverify.model.compiling.references import ABSENT, Function, enclosing_variables, users_function
+from mcverify.model.libraries import is_installed
 
 _NEVER_KNOWN = ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr, ast.FunctionDef, ast.ClassDef
 _NEVER_KNOWN += ast.Global, ast.Nonlocal, ast.Try, ast.With  # type: ignore[assignment]
@@ -18,6 +21,12 @@ def _code(node: Any, file: str) -> types.CodeType:
     if isinstance(node, ast.expr):
         return compile(ast.Expression(node), file, "eval", dont_inherit=True)
     return compile(ast.Module([node], []), file, "exec", dont_inherit=True)
+
+
+def _can_be_protected(value: object) -> bool:
+    """Whether a helper cannot change it, once its arrays are read-only."""
+    is_object = hasattr(value, "__dict__") and not callable(value) and not is_installed(type(value).__module__)
+    return not is_object and all(isinstance(part, np.ndarray) for part in effects.mutable_parts(value))
 
 
 class Known:
@@ -53,10 +62,12 @@ class Known:
         return name in self.scope or (name not in self.locals and name in self._builtins)
 
     def value_of(self, node: ast.expr) -> Any:
-        return eval(_code(node, self.file), self.scope)
+        with effects.read_only(self._shown_to_helpers(node)):
+            return eval(_code(node, self.file), self.scope)
 
     def execute(self, statement: ast.stmt) -> None:
-        exec(_code(statement, self.file), self.scope)
+        with effects.read_only(self.borrowed.values()):
+            exec(_code(statement, self.file), self.scope)
         self.varying -= effects.bound(statement)
 
     def named_by(self, node: ast.expr) -> Any:
@@ -81,6 +92,13 @@ class Known:
         cached = callee.__wrapped__ if hasattr(callee, "cache_info") else getattr(callee, "__func__", callee)
         return is_record or effects.is_pure(callee) or users_function(cached, self.home) is not None
 
+    def _shown_to_helpers(self, node: ast.AST) -> list[Any]:
+        """The values of the function's variables in an expression that calls a helper, which might change them."""
+        callees = [self.named_by(call.func) for call in effects.nodes_in(node, ast.Call)]
+        if not any(users_function(getattr(callee, "__func__", callee), self.home) for callee in callees):
+            return []
+        return [self.scope[name] for name in effects.loaded(node) & self.locals if name in self.scope]
+
     def decides(self, node: ast.expr) -> bool:
         """Whether the expression has one value, however often it is evaluated."""
         names = effects.loaded(node)
@@ -88,7 +106,12 @@ class Known:
             return False
         if any(isinstance(self.scope.get(name), effects.STATEFUL) for name in names):
             return False
+        if not all(map(_can_be_protected, self._shown_to_helpers(node))):
+            return False
         return all(self._may_be_called(call, lambda _: False) for call in effects.nodes_in(node, ast.Call))
+
+    def _is_borrowed(self, value: object) -> bool:
+        return any(value is item for item in self.borrowed.values())
 
     def can_execute(self, statement: ast.stmt) -> bool:
         """Whether a statement that runs once in each replicate does the same in all, and only to the function's own."""
@@ -103,8 +126,7 @@ class Known:
 
         def is_own(node: ast.expr) -> bool:
             root = effects.root_of(node)
-            value = self.scope.get(root or "")
-            return root in self.locals and not any(value is item for item in self.borrowed.values())
+            return root in self.locals and not self._is_borrowed(self.scope.get(root or "", ABSENT))
 
         changed = [
             node
@@ -114,5 +136,8 @@ class Known:
         for update in effects.nodes_in(statement, ast.AugAssign):
             if not isinstance(self.scope.get(effects.root_of(update.target) or "", 0), int | float | str | tuple):
                 changed.append(update.target)
+        lent = [value for value in self._shown_to_helpers(statement) if self._is_borrowed(value)]
         calls = effects.nodes_in(statement, ast.Call)
+        if not all(map(_can_be_protected, lent)):
+            return False
         return all(map(is_own, changed)) and all(self._may_be_called(call, is_own) for call in calls)

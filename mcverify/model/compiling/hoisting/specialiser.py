@@ -201,7 +201,7 @@ class _Walk:
     def _hand_over(self, name: str, statement: ast.AST) -> None:
         """From here on, compiled code holds the variable."""
         value = self.known.scope[name]
-        lent = [given for given, item in self.known.borrowed.items() if effects.overlap(value, item)]
+        lent = [given for given, item in self.known.borrowed.items() if effects.shows_changes_to(value, item)]
         if lent and self.is_helper:
             raise Varies(*lent)
         sharing = self.expressions.sharing(value)
