@@ -11,7 +11,7 @@ REVISIONS = {
     "streams": 1,  # Philox's counters and keys
     "generator": 1,  # the seeding of NumPy's generator, for code that takes `rng.bit_generator`
     "samplers": 3,  # the methods of mc.Rng
-    "batches": 1,  # the sizes of batches, and how one reads the streams
+    "batches": 2,  # the sizes of batches, and how one reads the streams
     "numpy": 1,  # our compiled versions of NumPy's and SciPy's functions
     "draws": 1,  # mcverify.kernels.draws
     "lasso_solvers": 2,

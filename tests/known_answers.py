@@ -136,7 +136,7 @@ def _batches():
         return sum(rng.normal(mc.each(rng.gamma(2.0)), size=n).sum(axis=1) for _ in range(steps))
 
     for parameters in ({"n": 1}, {"n": 700}, {"n": 70_000}, {"steps": 40}):
-        count = 80_000 // parameters.get("n", 2) + 4
+        count = 300_000 // parameters.get("n", 2) + 4
         result = mc.run(nested, parameters=parameters, replicates=count, keep="all", threads=1)
         yield repr(parameters), result.replicates()["value"].to_numpy()
 

@@ -32,7 +32,7 @@ ADVICE = (
 FEW = 3  # the rows of a trial. No batch has this size
 
 # These decide a run's numbers: to change one, raise the revision "batches".
-_VALUES_IN_AN_ARRAY = 1 << 16  # enough to hide Python's overhead, and few enough to stay in the cache
+_VALUES_IN_AN_ARRAY = 1 << 18  # enough to hide SciPy's overhead, and few enough to stay in the cache
 _DRAWS_IN_A_BATCH = 1 << 21  # so that a long loop of small draws takes a moment
 _LEAST_FOR_LOOPS = 256
 _SMALLEST, _LARGEST = 2, 1 << 15
@@ -76,10 +76,13 @@ class Trial(NamedTuple):
     shapes: list[tuple[int, ...]]  # of one replicate's outcomes
     widths: dict[str, int]  # the values that one replicate has in each local array with an axis of replicates
     draws: list[int]  # for one replicate, in each call
+    derived: int  # the values that one replicate has in the largest array that was computed from draws
 
     @property
     def width(self) -> int:
-        return max([1, *self.draws, *self.widths.values(), *(int(np.prod(shape)) for shape in self.shapes)])
+        return max(
+            [1, self.derived, *self.draws, *self.widths.values(), *(int(np.prod(shape)) for shape in self.shapes)]
+        )
 
     @property
     def batch_size(self) -> int:
@@ -89,13 +92,31 @@ class Trial(NamedTuple):
         return 1 << (max(size, _SMALLEST).bit_length() - 1)
 
 
+class _MeasuringRng(BatchRng):
+    """Its draws, and the arrays that NumPy makes from them, note their sizes: a temporary may be the largest array."""
+
+    def __init__(self, first: int) -> None:
+        super().__init__(FEW, first=first)
+        self.sizes = sizes = {0}
+
+        class Measured(np.ndarray):
+            def __array_finalize__(self, parent: object) -> None:
+                sizes.add(self.size)
+
+        def draw(method: Callable[..., np.ndarray], *arguments: Any, **keywords: Any) -> np.ndarray:
+            return method(*arguments, **keywords).view(Measured)
+
+        for name in METHODS.keys() - {"shuffle"}:
+            setattr(self, name, functools.partial(draw, getattr(self, name)))
+
+
 def trial_of(function: Function, call: BatchCall) -> Trial:
     """From the first small batch that succeeds, of streams that no run uses. `call` runs `function`."""
     deadline = time.perf_counter() + _MOST_SECONDS
     for first in range(_MOST_TRIES):
         try:
             with quietly(), _tracing(function) as trace:
-                outcomes = call(BatchRng(FEW, first=first))
+                outcomes = call(rng := _MeasuringRng(first))
         except (MemoryError, InputError):
             raise
         except (Exception, SystemExit) as error:
@@ -103,7 +124,10 @@ def trial_of(function: Function, call: BatchCall) -> Trial:
         else:
             widths = {name: array.size // FEW for name, array in trace.arrays.items() if array.shape[:1] == (FEW,)}
             return Trial(
-                [values.shape[1:] for values in outcomes], widths, [array.size // FEW for _, array in trace.draws]
+                shapes=[values.shape[1:] for values in outcomes],
+                widths=widths,
+                draws=[array.size // FEW for _, array in trace.draws],
+                derived=max(rng.sizes) // FEW,
             )
         if isinstance(failure, WrongOutcomes | SystemExit) or time.perf_counter() > deadline:
             break

@@ -49,9 +49,9 @@ def test_curves_prepare_and_scipy():
 
 
 def test_the_same_bits_on_any_schedule():
-    study = {"replicates": 3001, "keep": "all"}
+    study = {"replicates": 9001, "keep": "all"}
     whole = mc.run(walk, threads=1, **study)
-    assert len(set(whole.replicates()["theta"].to_pylist())) == 3001
+    assert len(set(whole.replicates()["theta"].to_pylist())) == 9001
     assert_same_bits(mc.run(walk, threads=2, **study), whole)
     mc.run(walk, out="grown", threads=1, **study | {"replicates": 77})
     assert_same_bits(mc.run(walk, out="grown", threads=1, **study), whole)
@@ -62,11 +62,11 @@ def test_the_same_bits_on_any_schedule():
 
 def test_a_replay_gives_one_replicate_even_where_n_is_the_size_of_a_batch():
     result = mc.run(
-        walk, parameters={"n": 256}, claims=["exact"], outcomes=["theta", "path"], replicates=600, keep="all", threads=1
+        walk, parameters={"n": 512}, claims=["exact"], outcomes=["theta", "path"], replicates=600, keep="all", threads=1
     )
-    replay = mc.replay(result, replicate=300)
-    assert replay.outcomes["theta"] == result.replicates()["theta"][300].as_py() == replay.data["theta"]
-    np.testing.assert_array_equal(replay.data["times"], np.arange(1, 257))
+    replay = mc.replay(result, replicate=550)
+    assert replay.outcomes["theta"] == result.replicates()["theta"][550].as_py() == replay.data["theta"]
+    np.testing.assert_array_equal(replay.data["times"], np.arange(1, 513))
     np.testing.assert_array_equal(replay.data["x"].cumsum() / replay.data["times"], replay.outcomes["path"])
     np.testing.assert_array_equal(replay.data["rng.normal"][1:], replay.data["x"])
 
@@ -74,7 +74,7 @@ def test_a_replay_gives_one_replicate_even_where_n_is_the_size_of_a_batch():
 def test_nan_fails_a_replicate_and_an_exception_its_batch():
     @mc.experiment(batch=True)
     def fragile(rng):
-        u = rng.random(4096)[:, 0]
+        u = rng.random(16_384)[:, 0]
         if u.min() < 0.01:
             raise ValueError("too small")
         return np.where(u > 0.9, np.nan, u)
@@ -85,6 +85,16 @@ def test_nan_fails_a_replicate_and_an_exception_its_batch():
     assert 5 < len(lost) < 30
     assert np.delete(failed, lost, axis=0).mean() == pytest.approx(0.1, abs=0.03)
     assert "too small" in mc.replay(result, replicate=16 * lost[0] + 5).error
+
+
+def test_a_large_temporary_makes_the_batches_small():
+    @mc.experiment(batch=True)
+    def mean_difference(rng, n: int = 200):
+        x = rng.random(n)
+        return np.abs(x[:, :, None] - x[:, None, :]).mean(axis=(1, 2))
+
+    cell = mc.Cell(mean_difference.parameters(), np.uint64(1), 1, (True,))
+    assert mean_difference.ready([cell], None)(cell).grain == 4
 
 
 def pooled_spread(rng, n: int = 20):
