@@ -15,6 +15,7 @@ REVISIONS = {
     "numpy": 1,  # our compiled versions of NumPy's and SciPy's functions
     "draws": 1,  # mcverify.kernels.draws
     "lasso_solvers": 2,
+    "rare": 1,  # rare mode's laws, pilots and runs
     # The built-in experiments.
     "selection": 2,
     "erm_finite": 2,
@@ -29,6 +30,8 @@ REVISIONS = {
 }
 
 FUNCTIONS = ("streams", "generator", "samplers", "numpy")  # the parts that any function of a user's may use
+
+RARE = ("rare", "streams", "samplers")
 
 _BUILT_IN = ("streams", "draws")
 _PARTS_BY_PACKAGE = {

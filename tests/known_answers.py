@@ -13,11 +13,12 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import tails
 import twins
 
 import mcverify as mc
 from mcverify.kernels import draws, lasso_path, solve_lasso
-from mcverify.kernels.revisions import REVISIONS, revisions_of
+from mcverify.kernels.revisions import RARE, REVISIONS, revisions_of
 from mcverify.study.discovery import experiment_names, find_experiment
 
 FOLDER = Path(__file__).parent / "data" / "known_answers"
@@ -154,8 +155,30 @@ def _classics():
             yield name, _simulated(_experiment(name), 20)
 
 
+def _rare():
+    """A chain would magnify another processor's rounding, so these runs are shallow."""
+    from mcverify.kernels.rare.generator import SteeredRng
+    from mcverify.kernels.rare.tape import Tape
+
+    for name, settings in SAMPLERS.items():
+        yield name, np.concatenate([getattr(SteeredRng(Tape(1, 0)), name)(*item, size=200) for item in settings])
+    for name, draw in JOINT_SAMPLERS.items():
+        yield name, draw(SteeredRng(Tape(1, 0)))
+    bounds = {"tail": {"outcome": "value", "at_most": 20.0, "failure": 1e-6}}
+    studies = [
+        (tails.coins, {"bounds": bounds, "parameters": {"n": 60}}),
+        ("selection", {"claims": ["sidak"], "parameters": {"rho": 0.9, "theta": [1]}}),
+        ("erm_finite", {"claims": ["uniform_deviation"], "parameters": {"alpha": 0.9, "n": 20}}),
+        ("lasso", {"claims": ["noise_event"], "parameters": {"n": 10, "p": 20, "alpha": 0.9}}),
+    ]
+    for experiment, keys in studies:
+        result = mc.run(experiment, rare=True, runs=2, threads=1, **keys)
+        (runs,) = result.record(None).rare_runs.values()
+        yield result.manifest.name, np.log(np.concatenate([runs.totals, runs.curves], axis=None) + 1e-300)
+
+
 CASES = {"streams": _streams, "generator": _generator, "samplers": _samplers, "numpy": _numpy, "draws": _draws}
-CASES |= {"batches": _batches, "lasso_solvers": _lasso_solvers}
+CASES |= {"batches": _batches, "lasso_solvers": _lasso_solvers, "rare": _rare}
 CASES |= {name: functools.partial(_built_in, name) for name in BUILT_INS} | {"classics": _classics}
 
 
@@ -163,6 +186,8 @@ def revisions_behind(part):
     """Its own, and those of the parts that it is built on."""
     if part in BUILT_INS or part == "classics":
         return _experiment("ridge" if part == "classics" else part).identity().revisions
+    if part == "rare":
+        return revisions_of(RARE)
     if part == "batches":
         return revisions_of({part, "streams", "samplers"})
     return revisions_of({part, "streams"} if part in ("draws", "samplers") else {part})

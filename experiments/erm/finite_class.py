@@ -7,10 +7,11 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
-from scipy.special import betainc, betaincc
 
 import mcverify as mc
 from mcverify.experiments.common import NON_NEGATIVE, UNIT, Header, Size, hoeffding_radius
+from mcverify.experiments.erm.binomial_tails import BinomialTails, tails_beyond
+from mcverify.experiments.unions import MOST_EVENTS
 from mcverify.kernels.models import erm_finite as kernel
 from mcverify.kernels.random import alias, resampling
 
@@ -184,6 +185,15 @@ class FiniteClass(mc.Simulation):
         return {"risks": risks, "empirical_risks": losses.mean(axis=0), "members": members, "losses": losses}
 
     @staticmethod
+    def union_claims(parameters: Parameters) -> dict[str, str]:
+        has_union = parameters.loss == "bernoulli" and parameters.M <= MOST_EVENTS
+        return {"single_rule": "first_deviation", "uniform_deviation": "deviation"} if has_union else {}
+
+    def union(self, outcome: str) -> BinomialTails:
+        model = self.model
+        return BinomialTails(model.n, model.risks, model.centres, model.risks.size if outcome == "deviation" else 1)
+
+    @staticmethod
     def memory(parameters: Parameters) -> float:
         return 64.0 * parameters.M + (0 if parameters.losses is None else 6 * parameters.losses.values.nbytes)
 
@@ -239,11 +249,8 @@ def _epsilon(n: int, M: int, alpha: float) -> float:
 def _chances_outside(n: int, risks: tuple[float, ...], radius: float) -> np.ndarray:
     """P(|B − n·risk| > n·radius) for B binomial, counting ties as the verdicts do."""
     p = np.array(risks)
-    centres, reach = _centres(n, p), n * radius * (1 + 1e-12)
-    low, high = np.ceil(centres - reach), np.floor(centres + reach)
-    below = np.where(low > 0, betaincc(np.maximum(low, 1), np.maximum(n - low + 1, 1), p), 0.0)
-    above = np.where(high < n, betainc(np.maximum(high + 1, 1), np.maximum(n - high, 1), p), 0.0)
-    return np.asarray(np.minimum(below + above, 1.0))
+    tails = tails_beyond(n, p, _centres(n, p), radius * (1 + 1e-12))
+    return np.asarray(np.minimum(tails.below + tails.above, 1.0))
 
 
 def _exact(outcome: str, parameters: Parameters, epsilon: float, rules: int) -> mc.Claim:

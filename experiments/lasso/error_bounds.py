@@ -10,6 +10,7 @@ import numpy as np
 import mcverify as mc
 from mcverify.experiments.common import NON_NEGATIVE, UNIT
 from mcverify.experiments.lasso.fixed_design import Design, FixedDesign, Parameters, gram_of
+from mcverify.experiments.lasso.large_correlations import LargeCorrelations
 from mcverify.kernels.models import lasso as kernel
 from mcverify.kernels.regression import restricted_eigenvalue
 from mcverify.kernels.regression.lasso import noisy_fits
@@ -28,6 +29,13 @@ class Lasso(FixedDesign):
         from mcverify.kernels.cuda.lasso import launcher
 
         return launcher(self.cell.key, self.model, self.gram)
+
+    @staticmethod
+    def union_claims(parameters: Parameters) -> dict[str, str]:
+        return {"noise_event": "noise_level"} if parameters.noise == "gaussian" else {}
+
+    def union(self, outcome: str) -> LargeCorrelations:
+        return LargeCorrelations(self.gram.design, self.cell.parameters.sigma, self.data_with)
 
     @staticmethod
     def ranges(parameters: Parameters) -> dict[str, tuple[float, float]]:

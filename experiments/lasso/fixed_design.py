@@ -154,17 +154,19 @@ class FixedDesign(mc.Simulation):
         return noisy_fits.prepare(self.gram, columns, model.signal, model.support, model.sigma, model.lam)
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
-        from mcverify.kernels import solve_lasso
-
         noise = np.empty((1, len(self.mean)))
         kernel.draw_noise(self.cell.key, replicate, self.model, noise)
-        noise *= self.model.sigma
-        x, y = self.gram.design, self.mean + noise[0]
+        return self.data_with(self.model.sigma * noise[0])
+
+    def data_with(self, noise: np.ndarray) -> dict[str, np.ndarray]:
+        from mcverify.kernels import solve_lasso
+
+        x, y = self.gram.design, self.mean + noise
         return {
             "X": x,
             "y": y,
             "beta": self.model.beta,
-            "noise": noise[0],
+            "noise": noise,
             "coef": solve_lasso(x, y, self.model.lam).coef[0],
         }
 

@@ -19,7 +19,9 @@ from mcverify.experiments.common import (
     without_trailing_zeros,
 )
 from mcverify.experiments.selection.arrangement import arrange
+from mcverify.experiments.selection.large_errors import LargeErrors
 from mcverify.experiments.selection.winners_law import exact_coverage
+from mcverify.experiments.unions import MOST_EVENTS
 from mcverify.kernels.models import selection as kernel
 from mcverify.kernels.models.winner_search import FRESH, OWN
 
@@ -123,6 +125,14 @@ class Selection(mc.Simulation):
             noise[coordinates] = noise[: len(coordinates)].copy()
         parts = {"z_select": theta + own / math.sqrt(p.share), "z_estimate": theta + fresh / math.sqrt(1 - p.share)}
         return {"theta": theta, "z": theta + own, "w": theta + fresh, **parts}
+
+    @staticmethod
+    def union_claims(parameters: Parameters) -> dict[str, str]:
+        return {"bonferroni": "error", "sidak": "error"} if parameters.m <= MOST_EVENTS else {}
+
+    def union(self, outcome: str) -> LargeErrors:
+        p = self.cell.parameters
+        return LargeErrors(padded(p.theta, p.m), p.rho, p.rule == "abs")
 
     @staticmethod
     def memory(parameters: Parameters) -> float:

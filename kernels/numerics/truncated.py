@@ -54,7 +54,7 @@ class Truncation(NamedTuple):
 
 
 @inline
-def _mills_ratio(distance: float) -> float:
+def mills_ratio(distance: float) -> float:
     inverse = 1.0 / ((distance + 5.0) * (distance + 1.0))
     t = (distance - 5.0) * (distance + 1.0) * inverse
     seventh = (t * t * t) ** 2 * t
@@ -70,7 +70,7 @@ def _density(point: float, mean: float, anchor: float) -> float:
 @inline
 def _tail(point: float, mean: float, anchor: float) -> float:
     """The mass beyond a point, on its side of the mean."""
-    return 0.0 if abs(point) == np.inf else _mills_ratio(abs(point - mean)) * _density(point, mean, anchor)
+    return 0.0 if abs(point) == np.inf else mills_ratio(abs(point - mean)) * _density(point, mean, anchor)
 
 
 @inline

@@ -134,6 +134,8 @@ def _difference(first: Run, other: Run) -> str:
         return f"one is a shard of {counts[0]}, and the other of {counts[1]}"
     if first.manifest.delta != other.manifest.delta or first.records.keys() != other.records.keys():
         return "their cells or their delta differ"
+    if first.manifest.study.get("runs") != other.manifest.study.get("runs"):
+        return "their runs differ"
     both = dataclasses.replace(other.manifest, earlier_versions=[])
     both.add_history(first.manifest)
     for cell, record in first.records.items():
@@ -149,6 +151,8 @@ def _difference(first: Run, other: Run) -> str:
             is_comparable = (ours.start, ours.outcomes) == (theirs.start, theirs.outcomes)
             if is_comparable and (reason := spot_check.difference(record, ours, theirs, both)):
                 return reason
+        if any(runs.route != twin.rare_runs.get(target, runs).route for target, runs in record.rare_runs.items()):
+            return f"the pilots of cell {cell} chose different levels: run all shards on one kind of processor"
     return ""
 
 
@@ -170,7 +174,7 @@ def _joined(shards: list[Shard], folder: Path) -> Run:
     records = {}
     for cell, model in shards[0].run.records.items():
         record: Record = dataclasses.replace(
-            model, assigned=(), tallies={}, seconds=0.0, raised=None, samples={}, logs={}
+            model, assigned=(), tallies={}, rare_runs={}, seconds=0.0, raised=None, samples={}, logs={}
         )
         for part in (shard.run.records[cell] for shard in shards):
             if spans.intersection(record.assigned, part.assigned):
@@ -180,6 +184,8 @@ def _joined(shards: list[Shard], folder: Path) -> Run:
             record.absorb_logs(part.logs)
             for sample in part.samples.values():
                 record.add_to_sample(sample)
+            for target, runs in part.rare_runs.items():
+                record.rare_runs[target] = record.rare_runs.get(target, runs).joined(runs)
         records[cell] = record
     return Run(manifest, records)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,12 +10,13 @@ from mcverify.engine.jobs import JobMaker
 from mcverify.engine.spot_check import spot_check
 from mcverify.engine.worker import single_threaded_blas
 from mcverify.errors import InputError, option
+from mcverify.evidence.rare.runs import Runs, Target
 from mcverify.evidence.records import Record
 from mcverify.inputs.tables import Table
 from mcverify.kernels.numerics.scratch import aligned_rows
 from mcverify.model.comparisons.logs import Log, messages_in
-from mcverify.model.experiment import Experiment
-from mcverify.model.layout import Method
+from mcverify.model.experiment import Experiment, Simulation
+from mcverify.model.layout import Layout, Method
 from mcverify.results.result import Result, Results, load
 from mcverify.storage.compatibility import code_change
 from mcverify.storage.folder import Store
@@ -66,7 +67,7 @@ def _abridged(array: np.ndarray) -> str:
 def replay(
     run: Result | Results | str | Path,
     cell: str | None = None,
-    replicate: int = 0,
+    replicate: int | None = None,
     *,
     experiment: Experiment | str | None = None,
 ) -> Replay:
@@ -79,7 +80,8 @@ def replay(
     cell
         The cell's name, or the start of it. A study of one cell needs none.
     replicate
-        Its number, counted from 0.
+        Its number, counted from 0, which is the default. In rare mode, the `witness` of a row gives a sample that
+        fails its claim, and the default is the first such row's.
     experiment
         Needed only for one that was defined in a notebook, or whose file has moved.
 
@@ -96,8 +98,8 @@ def replay(
     stop_if_loading()
     result = _study_holding(load(run) if isinstance(run, str | Path) else run, cell)
     record, manifest = result.record(cell), result.manifest
-    if not hasattr(replicate, "__index__") or not 0 <= replicate < record.replicates:
-        raise InputError(f"replicate {replicate!r} is not in the run, which has 0 to {record.replicates - 1}")
+    replicate = _first_rare_witness(result, record) if replicate is None else replicate
+    rare_run = _rare_run(record, replicate)
     model = _experiment(result, experiment)
     setting, replicate = _setting(result, record, model), int(replicate)
     with single_threaded_blas():
@@ -111,19 +113,66 @@ def replay(
         job = maker.job(record.id, setting, tuple(record.ranges), methods, spans.span(replicate, replicate + 1))
         simulation, out = maker.simulation(job.cell), aligned_rows(job.layout.size, 1)
         logs: dict[Method, Log] = {}
-        raised, data = simulation.fill_and_log(replicate, 1, out, logs), simulation.data(replicate)
+        if rare_run is None:
+            raised, data = simulation.fill_and_log(replicate, 1, out, logs), simulation.data(replicate)
+        else:
+            raised, data = None, _fill_failing_sample(result, simulation, job.layout, rare_run, out)
     outcomes: dict[str, float | np.ndarray] = {}
     for method in methods:
         hidden: set[str] = set()
         if method:  # what it does not give, and the flags that say so
             hidden = {name for name, flag in record.premises.items() if out[job.layout.row(flag, None, method), 0] == 0}
             hidden.update(record.premises.values())
+        elif rare_run and rare_run.target.estimator == "union":  # which computes no other outcome
+            hidden = record.ranges.keys() - {rare_run.target.event.outcome}
         for name in (name for name in record.ranges if name not in hidden):
             values = out[job.layout.rows([name], method), 0]
             outcomes[f"{method.name}.{name}" if method else name] = values if name in record.lengths else values.item()
     copies = {name: np.array(array) for name, array in data.items()}  # the originals may be a cached design
     messages = tuple(f"{message.headline(name)}: {message}" for name, message in messages_in(logs))
     return Replay(record.id, replicate, record.columns(), outcomes, copies, raised[1] if raised else None, messages)
+
+
+class _RareRun(NamedTuple):
+    target: Target
+    stored: Runs  # only this one
+
+
+def _first_rare_witness(result: Result, record: Record) -> int:
+    for place, (_, check) in enumerate(record.rare_checks):
+        if (run := check.judge(record, result.manifest.delta).witness) is not None:
+            return record.replicate_of_run(place, run)
+    return 0
+
+
+def _rare_run(record: Record, replicate: int) -> _RareRun | None:
+    """The run of rare mode that has this number, or None if a plain replicate has."""
+    is_number, checks = hasattr(replicate, "__index__"), record.rare_checks
+    if is_number and 0 <= replicate < record.replicates:
+        return None
+    if not checks:
+        raise InputError(f"replicate {replicate!r} is not in the run, which has 0 to {record.replicates - 1}")
+    if is_number and replicate >= 0:
+        run, place = divmod(int(replicate) - record.replicates, len(checks))
+        target = checks[place][1].target
+        if target in record.rare_runs and run in record.rare_runs[target].numbers:
+            return _RareRun(target, record.rare_runs[target].within(run, run + 1))
+    raise InputError(f"replicate {replicate!r} is not in the run: give the witness of one of its rows")
+
+
+def _fill_failing_sample(
+    result: Result, simulation: Simulation, layout: Layout, run: _RareRun, out: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Returns its data."""
+    from mcverify.engine.rare.chains import Subject  # which a plain replay need not wait to import
+    from mcverify.engine.rare.replay import failing_sample
+
+    number = int(run.stored.numbers[0])
+    sample = failing_sample(Subject(simulation, layout, run.target), run.stored.route, number)
+    if not np.allclose(sample.runs.totals, run.stored.totals, rtol=1e-7, atol=0):
+        raise _would_differ(result, f"run {number} of rare mode now gives another estimate")
+    out[:, 0] = sample.column
+    return sample.data
 
 
 def _study_holding(results: Result | Results, cell: str | None) -> Result:

@@ -66,6 +66,8 @@ def run(
         the random streams. `claims` and `outcomes` choose what is checked and computed, and `bounds` adds claims.
         `delta` limits the chance that any guaranteed verdict is wrong. `keep` is how many raw rows each cell stores.
         `common_draws` gives all cells the same streams, and `labels` names things in figures and LaTeX.
+        `rare=True` estimates tiny failure probabilities by steering the draws. Each probability claim then gets runs
+        until its relative standard error is `precision` or it has spent `evaluations`, or a fixed number of `runs`.
 
     Returns
     -------
@@ -98,12 +100,21 @@ def run_with(
     studies = []
     for source in with_changes(sources, keys):
         with naming(source.name if is_folder else None):
-            studies.append((make_plan(source), None if out is None else Path(out, source.name if is_folder else "")))
+            studies.append(
+                (
+                    make_plan(source, allows_rare=True),
+                    None if out is None else Path(out, source.name if is_folder else ""),
+                )
+            )
     policy = run_until_decided if options.until_decided else run_in_full
     results = {}
     with open_evaluators(studies, options) as evaluators:
         for evaluator in evaluators:
             with naming(evaluator.plan.name if is_folder else None):
+                if evaluator.plan.study.rare:
+                    from mcverify.engine.rare.policy import run_rare_rows  # which a plain run need not wait to import
+
+                    run_rare_rows(evaluator)
                 policy(evaluator)
                 results[evaluator.plan.name] = evaluator.finish()
     return Results(results, None if out is None else Path(out)) if is_folder else results[sources[0].name]

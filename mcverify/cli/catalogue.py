@@ -89,7 +89,7 @@ def _choices(annotation: object) -> str:
 def _claims(experiment: Experiment, source: Source) -> list[tuple[str, str]]:
     """Each claim as it stands in the first cell, if that can be had without a costly constant."""
     try:
-        plan: Plan | None = make_plan(source)
+        plan: Plan | None = make_plan(source, allows_rare=True)
     except InputError:
         plan = None
     rows = []

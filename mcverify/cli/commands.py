@@ -66,6 +66,12 @@ def run(
     claims: Annotated[str | None, typer.Option(metavar="NAMES", help="Check only these, separated by commas.")] = None,
     outcomes: Annotated[str | None, typer.Option(metavar="NAMES", help="Compute these too.")] = None,
     keep: Annotated[str | None, typer.Option(metavar="COUNT", help="Raw rows to store for each cell, or all.")] = None,
+    rare: Annotated[
+        bool, typer.Option("--rare", help="Steer the draws, to estimate tiny failure probabilities.")
+    ] = False,
+    precision: Annotated[float | None, typer.Option(help="With --rare, the relative standard error; 0.05.")] = None,
+    evaluations: Annotated[str | None, typer.Option(metavar="COUNT", help="With --rare, a row's budget; 1e9.")] = None,
+    runs: Annotated[str | None, typer.Option(metavar="COUNT", help="With --rare, a fixed number for each row.")] = None,
     threads: Threads = None,
     until_decided: Annotated[
         bool, typer.Option("--until-decided", help="Stop each cell once its verdicts are settled.")
@@ -89,6 +95,7 @@ def run(
         keys = changes(
             settings, replicates=replicates, seed=seed, claims=names(claims), outcomes=names(outcomes), keep=keep
         )
+        keys |= changes(None, rare=rare or None, precision=precision, evaluations=evaluations, runs=runs)
         out = out or Path("results", study_name(study) + (f".shard-{shard.replace('/', '-of-')}" if shard else ""))
         resumption.options = Options(
             threads=threads,
@@ -124,7 +131,9 @@ def show(folder: Folder) -> None:
 @app.command()
 def replay(
     folder: Folder,
-    replicate: Annotated[int, typer.Option(metavar="R", help="Counted from 0.")],
+    replicate: Annotated[
+        int | None, typer.Option(metavar="R", help="Counted from 0. In rare mode, by default a failing sample.")
+    ] = None,
     cell: Annotated[
         str | None, typer.Option(metavar="ID", help="From the cell column, or its start. One cell needs none.")
     ] = None,

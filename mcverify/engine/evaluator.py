@@ -34,7 +34,7 @@ class Evaluator:
 
     def __init__(self, plan: Plan, recorder: Recorder, options: Options, progress: Progress) -> None:
         """Checks the plan against its folder, and readies the code. It writes nothing."""
-        self.plan, self.options, self._recorder, self._progress = plan, options, recorder, progress
+        self.plan, self.options, self._recorder, self.progress = plan, options, recorder, progress
         self._worker_class = worker_for(options.device, plan.experiment, is_remote=options.client is not None)
         self._folder, stored = recorder.store.path if recorder.store else None, recorder.stored
         self.run = Run(manifest_for(plan, self._folder, options.device, options.part), {})
@@ -46,6 +46,11 @@ class Evaluator:
         self._unlisted: dict[str, Record] = {}  # stored cells that have not been asked for
         self._renewed: set[str] = set()  # cells whose kept rows lack an outcome
         self._take_over(stored.records if stored else {})
+        if plan.study.rare:
+            from mcverify.engine.rare.worker import RareWorker  # which a plain run need not wait to import
+
+            guards.require_rare_mode(plan, options, self.run.records.values())
+            self._worker_class = RareWorker
         self._ready_code(stored.manifest.mode if stored else None)
         if stored:
             self._spot_check()
@@ -70,7 +75,7 @@ class Evaluator:
 
     def admit(self, setting: Setting, revise: Callable[[Record], Record]) -> Record:
         """Take one cell ahead of `evaluate`, with its record as `revise` leaves it. A refused cell leaves no trace."""
-        self._jobs.simulation.check(setting.parameters)
+        self.jobs.simulation.check(setting.parameters)
         self._admit([setting], revise)
         return self.run.records[setting.name]
 
@@ -89,7 +94,7 @@ class Evaluator:
 
     @property
     def simulation(self) -> type[Simulation]:
-        return self._jobs.simulation
+        return self.jobs.simulation
 
     def delta_per_row(self) -> float:
         return summary.delta_per_row(self.run.records.values(), self.run.manifest.delta)
@@ -111,8 +116,8 @@ class Evaluator:
             if name in plan.settings:
                 setting = plan.settings[name]
                 record = self._enter(self._records.planned(setting, old), setting, old)
-                assign(record, setting, plan.replicates, self.options.part)
-            elif old and (old.tallies or self.options.part):
+                assign(record, setting, plan.replicates_for(record), self.options.part)
+            elif old and (old.has_work or self.options.part):
                 setting = stored_setting(old, plan.model, plan.experiment, self._table)
                 record = self._unlisted[name] = self._enter(self._records.restated(setting, old), setting, old)
                 assign(record, setting, old.reached(), self.options.part)
@@ -140,16 +145,16 @@ class Evaluator:
         unready = JobMaker(experiment, experiment.simulation, seed)
         cells = [unready.cell(self.settings[name], record) for name, record in self.run.records.items()]
         simulation = experiment.ready(cells, mode)
-        self._jobs = JobMaker(experiment, simulation, seed)
+        self.jobs = JobMaker(experiment, simulation, seed)
         self.run.manifest.record_code(simulation)
         for record in self.run.records.values():
             self._check_cell(record)
 
     def _check_cell(self, record: Record) -> None:
         setting = self.settings[record.id]
-        self._jobs.simulation.check(setting.parameters)
+        self.jobs.simulation.check(setting.parameters)
         if self.options.device != "cpu":
-            job = self._jobs.job(record.id, setting, tuple(record.ranges), record.method_keys, spans.span(0, 1))
+            job = self.jobs.job(record.id, setting, tuple(record.ranges), record.method_keys, spans.span(0, 1))
             if not is_plain(record.probes, job.layout):
                 raise InputError(
                     "a GPU does not tally variances, ratios, formulas of outcomes or long arrays: "
@@ -158,8 +163,8 @@ class Evaluator:
 
     def _spot_check(self) -> None:
         records = [record for record in self.run.records.values() if record.samples]
-        growing = {record.id for record in records if record.done() < spans.size(record.assigned)}
-        if reason := spot_check.spot_check(self._jobs, records, self.settings, self.run.manifest, growing):
+        growing = {record.id for record in records if record.done() < spans.size(record.assigned) or record.rare_runs}
+        if reason := spot_check.spot_check(self.jobs, records, self.settings, self.run.manifest, growing):
             raise compatibility.mixing_error(self._folder or Path(), reason)
 
     def begin(self) -> None:
@@ -187,23 +192,31 @@ class Evaluator:
     def _complete(self, records: Iterable[Record]) -> None:
         distinct = list({record.id: record for record in records}.values())
         if self.options.part:
-            for record in spot_check.take_common_samples(self._jobs, distinct, self.settings):
+            for record in spot_check.take_common_samples(self.jobs, distinct, self.settings):
                 self._recorder.note_tallies(record)
         jobs: list[Job] = []
         self._sharing = {}
-        for group in self._jobs.groups(distinct, self.settings):
-            for job in self._jobs.missing(group, self.settings[group[0].id], self._recorder.kept.held):
+        for group in self.jobs.groups(distinct, self.settings):
+            for job in self.jobs.missing(group, self.settings[group[0].id], self._recorder.kept.held):
                 jobs.append(job)
                 self._sharing[job.name] = group
         if jobs:
-            self._progress.expect(self.plan.name, sum(job.stop - job.start for job in jobs))
-            self._open_scheduler().run(jobs, self._absorb, self._tick)
+            self.progress.expect(self.plan.name, sum(job.stop - job.start for job in jobs))
+            self.carry_out(jobs, self._absorb)
+
+    def carry_out(self, jobs: Iterable[Job], absorb: Callable[[Done], None]) -> None:
+        self._open_scheduler().run(jobs, absorb, self._tick)
+
+    def note_runs(self, record: Record, has_a_value: bool) -> None:
+        """The cell's `rare_runs` have changed."""
+        self._can_succeed |= has_a_value
+        self._recorder.note_tallies(record)
 
     def _open_scheduler(self) -> Scheduler:
         if self._scheduler is None:
             affordable = max(1, int(memory_limit() / max(self.plan.memory, 1)))
             threads = 1 if self.options.device == "cuda" else min(self.options.workers, affordable)
-            worker = self._worker_class(self._jobs.simulation, min(2 * threads, affordable))
+            worker = self._worker_class(self.jobs.simulation, min(2 * threads, affordable))
             assert not isinstance(self.options.client, str | Path)
             self._scheduler = Scheduler(open_pool(worker, threads, self.options.client))
         return self._scheduler
@@ -213,11 +226,11 @@ class Evaluator:
         for record in group:
             if spans.intersection(record.assigned, span):
                 self._absorb_into(record, done, done.seconds / len(group))
-        self._progress.advance(done.stop - done.job.start)
+        self.progress.advance(done.stop - done.job.start)
         if not self._can_succeed:
             self._can_succeed = any(guards.has_a_value(record) or record.raised is None for record in group)
         if not self._can_succeed and guards.has_failed_throughout(group[0]):
-            guards.require_a_success(self._jobs, group[0], self.run.records.values(), self.settings)
+            guards.require_a_success(self.jobs, group[0], self.run.records.values(), self.settings)
             self._can_succeed = True
 
     def _absorb_into(self, record: Record, done: Done, seconds: float) -> None:

@@ -5,11 +5,12 @@ from collections.abc import Collection, Iterable, Mapping
 import numpy as np
 
 from mcverify.engine.jobs import JobMaker
+from mcverify.engine.options import Options
 from mcverify.engine.worker import Worker
 from mcverify.errors import InputError, option
 from mcverify.evidence.kinds.events import EventCheck
 from mcverify.evidence.records import Record
-from mcverify.study.plan import Setting
+from mcverify.study.plan import Plan, Setting
 from mcverify.util import formatting, spans
 from mcverify.util.limits import require_memory
 
@@ -30,6 +31,29 @@ def require_room(records: Collection[Record], is_stored: bool) -> None:
     require_memory(tallies, f"tallying the outcomes of {formatting.count(len(records), 'cell')}")
     if not is_stored:
         require_memory(8 * values, f"keeping {rows:,} rows with no {option('out')} folder")
+
+
+def require_rare_mode(plan: Plan, options: Options, records: Collection[Record]) -> None:
+    """Refuse a request for rare mode that cannot be met."""
+    rare = option("rare", True)
+    if options.device != "cpu":
+        raise InputError(f"rare mode does not run on a GPU: use {option('device', 'cpu')}")
+    if options.part and not plan.study.runs:
+        raise InputError(
+            f"{option('shard')} cannot go with stopping at a precision, since one shard does not see all the evidence: "
+            f"give a fixed number of {option('runs')}"
+        )
+    if any(record.rare_checks for record in records):
+        return
+    names = list({name: 0 for record in records for name, claim in record.claims.items() if claim.is_rare})
+    if not names:
+        raise InputError(f"{rare} needs a claim about a probability, and this study has none")
+    served = {name: 0 for s in plan.settings.values() for name in plan.experiment.simulation.union_claims(s.parameters)}
+    advice = f"Only {', '.join(served)} can use {rare}" if served else f"Leave out {rare}"
+    raise InputError(
+        f"{', '.join(names)} of {plan.experiment.name} {'has' if len(names) == 1 else 'have'} no rare mode at these "
+        f"settings. {advice}, or write the model as a function of rng with @mc.experiment, which always has one"
+    )
 
 
 def require_flags(record: Record) -> None:

@@ -2,12 +2,18 @@
 
 from mcverify.engine.evaluator import Evaluator
 from mcverify.evidence.records import Record
+from mcverify.study.plan import Setting
 
 _FIRST_LOOK = 128
 
 
+def _plain_settings(evaluator: Evaluator) -> list[Setting]:
+    plan, records = evaluator.plan, evaluator.run.records
+    return [setting for setting in plan.settings.values() if plan.replicates_for(records[setting.name])]
+
+
 def run_in_full(evaluator: Evaluator) -> None:
-    evaluator.evaluate(list(evaluator.plan.settings.values()), evaluator.plan.replicates)
+    evaluator.evaluate(_plain_settings(evaluator), evaluator.plan.replicates)
 
 
 def run_until_decided(evaluator: Evaluator) -> None:
@@ -15,7 +21,7 @@ def run_until_decided(evaluator: Evaluator) -> None:
 
     Looks come at fixed counts and never on a clock, so threads and interruptions change nothing.
     """
-    settings, records = list(evaluator.plan.settings.values()), evaluator.run.records
+    settings, records = _plain_settings(evaluator), evaluator.run.records
     limits = {setting.name: max(evaluator.plan.replicates, records[setting.name].reached()) for setting in settings}
     look, delta = _FIRST_LOOK, evaluator.delta_per_row()
     while settings:
@@ -26,5 +32,5 @@ def run_until_decided(evaluator: Evaluator) -> None:
 
 
 def _is_decided(record: Record, delta: float) -> bool:
-    checks = [check for _, check in record.checks if not record.is_retired(check.claim.method)]
+    checks = [check for _, check in record.checks if check.probes() and not record.is_retired(check.claim.method)]
     return bool(checks) and all(check.is_settled(check.judge(record, delta)) for check in checks)

@@ -28,7 +28,7 @@ class Progress:
 
     def __init__(self, is_shown: bool) -> None:
         self.is_shown = is_shown
-        self.name = ""
+        self.name = self.unit = ""
         self.total = 0
         self._has_compiled = False
         self._bar: rich.progress.Progress | None = None
@@ -38,7 +38,7 @@ class Progress:
         if self.is_shown:
             self._bar = _bar_if_on_a_terminal()
         if self._bar:
-            self._task = self._bar.add_task("preparing", total=None)
+            self._task = self._bar.add_task("preparing", total=None, unit="")
             self._cleanup.enter_context(self._bar)
         if self.is_shown:
             self._cleanup.enter_context(cache.on_miss(self._note_compiling))
@@ -53,16 +53,16 @@ class Progress:
     ) -> None:
         self._cleanup.__exit__(kind, error, trace)
 
-    def expect(self, name: str, replicates: int) -> None:
-        """A study, or another round of it, is about to run."""
-        is_new = name != self.name
-        self.name = name
+    def expect(self, name: str, replicates: int, unit: str = "replicates") -> None:
+        """A study, or another round of it, is about to run. Rare mode counts other things than replicates."""
+        is_another_study, is_new = name != self.name, (name, unit) != (self.name, self.unit)
+        self.name, self.unit = name, unit
         self.total = replicates if is_new else self.total + replicates
         if self._bar:
             if is_new:
                 self._bar.reset(self._task)
-            self._bar.update(self._task, description=printable(name), total=self.total)
-        elif self.is_shown and is_new:
+            self._bar.update(self._task, description=printable(name), total=self.total, unit=unit)
+        elif self.is_shown and is_another_study:
             say(f"running {name}")
 
     def advance(self, replicates: int) -> None:
@@ -86,7 +86,7 @@ def _bar_if_on_a_terminal() -> "rich.progress.Progress | None":
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
-        progress.TextColumn("{task.completed:,.0f} replicates"),
+        progress.TextColumn("{task.completed:,.0f} {task.fields[unit]}"),
         progress.TimeElapsedColumn(),
         progress.TimeRemainingColumn(),
         console=terminal,

@@ -13,6 +13,7 @@ import threadpoolctl
 
 from mcverify.evidence.accumulator import Accumulator
 from mcverify.evidence.probes import Probe
+from mcverify.evidence.rare.runs import Order, Runs
 from mcverify.evidence.records import KeptBlock
 from mcverify.evidence.tallies import Tally
 from mcverify.kernels.numerics.scratch import aligned_rows
@@ -37,6 +38,7 @@ class Job(NamedTuple):
     keep: Spans  # the replicates whose rows are wanted
     outcomes: tuple[str, ...]  # that those rows hold
     methods: tuple[Method | None, ...]  # that are to run
+    order: Order | None = None  # in rare mode
 
     @property
     def patience(self) -> float:
@@ -53,6 +55,7 @@ class Done(NamedTuple):
     raised: Raised | None
     logs: dict[Method, Log]
     grain: int = 1  # a smaller job would take as long
+    runs: Runs | None = None  # if the job had an order
 
 
 class Blocks(NamedTuple):

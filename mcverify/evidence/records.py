@@ -10,7 +10,9 @@ import numpy as np
 from pydantic_core import to_json
 
 from mcverify.evidence.kinds import Check, check_of
+from mcverify.evidence.kinds.rare import RareCheck
 from mcverify.evidence.probes import Event, Probe, Series
+from mcverify.evidence.rare.runs import Runs, Target
 from mcverify.evidence.tallies import NO_EVENTS, NO_SERIES, EventTally, SeriesTally, Tally, merged
 from mcverify.kernels.reduce.counting import ROUNDING
 from mcverify.model import outcome_formulas
@@ -63,6 +65,7 @@ class Record:
     keep: int = 0
     has_sketches: bool = True  # False for trials, whose quantiles nobody reads
     tallies: dict[Probe, Tally] = field(default_factory=dict)
+    rare_runs: dict[Target, Runs] = field(default_factory=dict)
     seconds: float = 0.0
     raised: Raised | None = None
     samples: dict[Method | None, KeptBlock] = field(default_factory=dict)  # a few replicates, for spot checks
@@ -105,6 +108,18 @@ class Record:
     def checks(self) -> list[tuple[str, Check]]:
         """Each row of summary.parquet, with its claim's name."""
         return [(name, check) for name, claim in self.claims.items() for check in self._checks_of(claim)]
+
+    @property
+    def rare_checks(self) -> list[tuple[str, RareCheck]]:
+        return [(name, check) for name, check in self.checks if isinstance(check, RareCheck)]
+
+    def replicate_of_run(self, place: int, run: int) -> int:
+        """For a replay, the runs of the rare rows are numbered after the plain replicates, each row's in turn."""
+        return self.replicates + run * len(self.rare_checks) + place
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.tallies or self.rare_runs)
 
     @functools.cached_property
     def probes(self) -> tuple[Probe, ...]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 from collections.abc import Collection, Iterable
 from operator import attrgetter
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mcverify.evidence.intervals import row_share
+from mcverify.evidence.kinds.rare import RareCheck
 from mcverify.evidence.probes import Series
 from mcverify.evidence.records import Record
 from mcverify.evidence.tallies import order_at
@@ -26,10 +28,11 @@ _OUTCOMES = ["outcome", "method", "index", "replicates", "failed", "mean", "mcse
 _CELLS = ["replicates", "seconds"]
 _TYPES = {
     **dict.fromkeys(("claim", "outcome", "method", "kind", "verdict", "interval_kind", "note"), pa.string()),
-    **dict.fromkeys(("index", "replicates", "failed", "witness"), pa.int64()),
+    **dict.fromkeys(("index", "replicates", "failed", "witness", "evaluations"), pa.int64()),
     "fallacy": pa.bool_(),
 }
-_OPTIONAL = frozenset({"method", "index"})  # only a run with methods, or with arrays, has these
+RARE_COLUMNS = _JUDGEMENT[_JUDGEMENT.index("claimed_failure") :]
+_OPTIONAL = frozenset({"method", "index", *RARE_COLUMNS})  # only a run with methods, arrays or rare rows has these
 FIXED_COLUMNS = frozenset({"cell", "replicate", "status", *_SUMMARY, *_OUTCOMES, *_CELLS}) - _OPTIONAL
 
 
@@ -57,6 +60,8 @@ def tabulate(records: Collection[Record], delta: float) -> Tables:
         unused.remove("method")
     if any(record.lengths for record in records):
         unused.remove("index")
+    if any(record.rare_checks for record in records):
+        unused.difference_update(RARE_COLUMNS)
     outcomes = [[_outcome_row(record, series) for series in record.outcome_series] for record in records]
     return Tables(
         summary=_table(keys, _SUMMARY, [_summary_rows(record, share) for record in records], unused),
@@ -73,7 +78,15 @@ _fields_of = attrgetter(*_JUDGEMENT)
 
 
 def _summary_rows(record: Record, delta: float) -> list[tuple[Any, ...]]:
-    return [(name, *_place(check.claim), *_fields_of(check.judge(record, delta))) for name, check in record.checks]
+    rows, rare_places = [], itertools.count()
+    for name, check in record.checks:
+        judgement = check.judge(record, delta)
+        if isinstance(check, RareCheck):
+            place = next(rare_places)
+            if judgement.witness is not None:
+                judgement.witness = record.replicate_of_run(place, judgement.witness)
+        rows.append((name, *_place(check.claim), *_fields_of(judgement)))
+    return rows
 
 
 @functools.lru_cache(maxsize=256)

@@ -41,6 +41,13 @@ class Judgement:
     witness: int | None = None
     fallacy: bool = False
     note: str = ""
+    # Only a run in rare mode has these.
+    claimed_failure: float | None = None
+    failure: float | None = None
+    failure_mcse: float | None = None
+    failure_lower: float | None = None
+    failure_upper: float | None = None
+    evaluations: int | None = None
 
     def remark(self, text: str) -> None:
         self.note = f"{self.note}; {text}" if self.note else text

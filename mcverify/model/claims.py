@@ -13,6 +13,7 @@ Bracket = tuple[float, float]
 Bound = float | Sequence[float] | np.ndarray | str
 Side = Literal["at_most", "at_least", "equals"]
 Kind = Literal["probability", "always", "mean", "variance", "ratio"]
+Estimator = Literal["splitting", "union"]
 
 
 class Claim(NamedTuple):
@@ -40,6 +41,11 @@ class Claim(NamedTuple):
     curve: tuple[float, ...] | None = None  # the bound at each position of an array
     position: int | None = None
     method: Method | None = None
+    is_rare: bool = False  # whether its study is in rare mode
+    estimator: Estimator | None = None  # that rare mode has for it
+    promised_by: str = ""  # a parameter that gives the same claim at these other depths, for the figure of its tail
+    promised_bounds: tuple[float, ...] = ()
+    promised_failures: tuple[float, ...] = ()
 
     @property
     def ends(self) -> Bracket:

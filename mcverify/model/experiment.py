@@ -4,7 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple, TypedDict, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypedDict, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,10 @@ from mcverify.model.identity import Identity, digest_of, identify
 from mcverify.model.layout import Method
 from mcverify.model.parameters import Parameters, arguments_of, digest
 from mcverify.model.reading import remember_module
+from mcverify.model.unions import Union
+
+if TYPE_CHECKING:
+    from mcverify.kernels.rare.tape import Tape
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Range = tuple[float, float]
@@ -83,6 +87,7 @@ class Simulation:
     generator_name = "Philox4x32-10"  # for the report
     holds_gil = False  # if so, blocks go to processes and not to threads
     mode = "block"  # how the code runs. It is stored, and a run resumes in it
+    can_be_steered = False  # whether it has `steered`, which gives all its probability claims a rare mode
     row_order: tuple[str, ...] = ()  # the outcomes in the order that `fill` writes them; by default, as declared
     methods: ClassVar[tuple[Method, ...]] = ()  # that it compares, as they were when the code was readied
     # Parameters that change no draw, each with the only outcomes that read it. Cells that differ in nothing else
@@ -109,6 +114,22 @@ class Simulation:
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         """The arrays behind one replicate."""
         return {}
+
+    def steered(self, tape: "Tape", out: np.ndarray) -> Callable[[], Raised | None]:
+        """Optional: a function like `fill`, with no arguments. Each column's draws come from a lane of the tape."""
+        raise NotImplementedError
+
+    def steered_data(self, tape: "Tape") -> dict[str, np.ndarray]:
+        """The arrays behind the tape's first lane."""
+        return {}
+
+    @staticmethod
+    def union_claims(parameters: Any) -> dict[str, str]:
+        """The claims that rare mode can estimate from `union` in this cell, each with its outcome."""
+        return {}
+
+    def union(self, outcome: str) -> Union:
+        raise NotImplementedError
 
     def on_gpu(self) -> Callable[[int, int, Any], None]:
         """Optional: a function like `fill`, whose `out` is on the device."""

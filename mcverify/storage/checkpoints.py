@@ -14,6 +14,7 @@ import pyarrow as pa
 from pydantic_core import to_json
 
 from mcverify.evidence.probes import Event, Probe, Series, probe_from_json
+from mcverify.evidence.rare.runs import runs_from
 from mcverify.evidence.records import KeptBlock, Record
 from mcverify.evidence.tallies import NO_EVENTS, NO_SERIES, EventTally, SeriesTally, Tally
 from mcverify.model.comparisons.logs import Log
@@ -23,6 +24,7 @@ from mcverify.util import files, spans
 _COUNTS = ("met", "strict", "lenient", "margin", "witness")
 _ARRAYS = ("nodes", "values", "counts")
 _FEW_FILES = 6
+_RUNS_KEY = "runs "  # starts the entry in the column of probes for a row that holds runs of rare mode
 
 
 class _SampleKey(NamedTuple):
@@ -52,12 +54,12 @@ class Checkpoints:
                 continue
             for cell in (states.keys() & records.keys()) - self.homes.keys():
                 record, state, self.homes[cell] = records[cell], states[cell], path
-                record.tallies, record.samples = state.tallies, state.samples
+                record.tallies, record.samples, record.rare_runs = state.tallies, state.samples, state.rare_runs
                 record.seconds, record.raised, record.logs = state.seconds, state.raised, state.logs
 
     def write(self, changed: Iterable[str], records: Mapping[str, Record]) -> None:
         """Store the cells that have changed, and remove the files that then hold no cell's state."""
-        cells = [cell for cell in self._with_small_files(list(changed)) if cell in records and records[cell].tallies]
+        cells = [cell for cell in self._with_small_files(list(changed)) if cell in records and records[cell].has_work]
         if cells:
             path = files.next_part(self.folder, self.parts[-1] if self.parts else None)
             table = _encode([records[cell] for cell in cells])
@@ -115,15 +117,18 @@ def _logs_text(record: Record) -> str | None:
 
 
 def _encode(records: list[Record]) -> pa.Table:
-    keys: list[Probe | _SampleKey] = []
+    keys: list[str] = []
     tallies: list[Tally] = []
     for record in records:
-        keys += record.tallies
+        keys += map(_key_text, record.tallies)
         tallies += record.tallies.values()
         for sample in record.samples.values():
-            keys.append(_SampleKey(sample.outcomes, sample.method))
+            keys.append(_key_text(_SampleKey(sample.outcomes, sample.method)))
             tallies.append(NO_SERIES._replace(covered=spans.span(sample.start, sample.stop), values=sample.values))
-    owners = np.repeat(np.arange(len(records)), [len(record.tallies) + len(record.samples) for record in records])
+        for target, runs in record.rare_runs.items():
+            keys.append(_RUNS_KEY + runs.heading(target))
+            tallies.append(NO_SERIES._replace(nodes=runs.totals, values=runs.curves, counts=runs.numbers))
+    owners = np.repeat(np.arange(len(records)), [len(r.tallies) + len(r.samples) + len(r.rare_runs) for r in records])
     is_first = np.diff(owners, prepend=-1) > 0
     series = [tally if type(tally) is SeriesTally else NO_SERIES for tally in tallies]
     events = [tally if type(tally) is EventTally else NO_EVENTS for tally in tallies]
@@ -137,7 +142,7 @@ def _encode(records: list[Record]) -> pa.Table:
             "seconds": pa.array([record.seconds for record in records]).take(owners),
             "raised": pa.array([r.raised and json.dumps(r.raised) for r in records], pa.string()).take(owners),
             "logs": pa.array(map(_logs_text, records), pa.string()).take(pa.array(owners, mask=~is_first)),
-            "probe": list(map(_key_text, keys)),
+            "probe": keys,
             "covered": _repeated(column(tallies, "covered"), pa.list_(pa.list_(pa.int64()))),
             "failed": pa.array(column(tallies, "failed"), pa.int64()),
             **{name: pa.array(column(events, name), pa.int64()) for name in _COUNTS},
@@ -166,6 +171,10 @@ def _decode(table: pa.Table) -> dict[str, Record]:
         cell, seconds, raised, text, covered, failed, low, high = head
         if cell not in states:
             states[cell] = Record(cell, {}, seconds=seconds, raised=raised and tuple(json.loads(raised)))
+        if text.startswith(_RUNS_KEY):
+            target, runs = runs_from(text.removeprefix(_RUNS_KEY), totals=nodes, curves=values, numbers=counts)
+            states[cell].rare_runs[target] = runs
+            continue
         state, key, covered = states[cell], _key_from(text), spans.from_lists(covered)
         if isinstance(key, Event):
             state.tallies[key] = EventTally(covered, failed, *event)

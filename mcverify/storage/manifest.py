@@ -89,7 +89,9 @@ def versions() -> dict[str, str]:
 def manifest_for(plan: Plan, folder: Path | None, device: str, shard: list[int] | None) -> Manifest:
     study, experiment = plan.study, plan.experiment
     keys = study.model_dump(exclude={"experiment", "parameters", "grid", "cells"}, exclude_defaults=True)
-    keys |= {"experiment": plan.reference or experiment.name, "replicates": plan.replicates}
+    keys["experiment"] = plan.reference or experiment.name
+    if not study.rare:
+        keys["replicates"] = plan.replicates
     keys |= {name: _storable(getattr(study, name)) for name in ("parameters", "grid", "cells") if getattr(study, name)}
     labels = {name: spec.title for name, spec in plan.model.model_fields.items() if spec.title}
     labels |= {name: outcome.label for name, outcome in experiment.outcomes.items() if outcome.label}

@@ -17,6 +17,7 @@ from mcverify.model.formulas import Formula, UndefinedError
 from mcverify.model.outcome_formulas import outcomes_in
 from mcverify.model.parameters import Parameters, canonical, column_value, plain, validated
 from mcverify.study.plan import Plan, Setting, describe, refuse_reserved_names
+from mcverify.study.rare_claims import with_estimator, with_promise
 from mcverify.util.limits import MAX_REPLICATES
 
 _formula = functools.lru_cache(maxsize=1024)(Formula)
@@ -110,7 +111,9 @@ class RecordMaker:
         lengths = experiment.simulation.lengths(setting.parameters)
         for name in dict.fromkeys([*(old.claims if old else ()), *claims]):
             if name in claims or self._can_state(name, scope):
-                record.claims[name] = self._claim(name, scope, lengths)
+                # A claim that the study no longer lists stays in the mode that it had.
+                is_rare = self.plan.study.rare if name in claims or old is None else old.claims[name].is_rare
+                record.claims[name] = self._claim_in_mode(name, scope, lengths, is_rare)
             elif name in experiment.claims or name in self.plan.bounds:  # it now needs a parameter that the cell lacks
                 record.claims.pop(name, None)
         order = dict.fromkeys([*(name for name in experiment.claims if name in record.claims), *record.claims])
@@ -120,6 +123,9 @@ class RecordMaker:
         self._declare_outcomes(record, setting, [*outcomes, *(old.ranges if old else ())], lengths)
         if record.tallies:
             record.tallies = {probe: record.tallies[probe] for probe in record.probes if probe in record.tallies}
+        if record.rare_runs and record.rare_checks:
+            targets = {check.target for _, check in record.rare_checks}
+            record.rare_runs = {target: runs for target, runs in record.rare_runs.items() if target in targets}
         return record
 
     def _carry_over(self, old: Record, record: Record, setting: Setting) -> None:
@@ -132,7 +138,7 @@ class RecordMaker:
         record.logs = {method: log for method, log in old.logs.items() if method in record.methods}
         if not set(old.methods) <= set(record.methods):
             record.raised = None  # it may have come from the code that was edited
-        record.assigned, record.replicates = old.assigned, old.replicates
+        record.assigned, record.replicates, record.rare_runs = old.assigned, old.replicates, old.rare_runs
         record.keep = min(old.keep, old.reached())
         # A cell keeps its name when the default of a claim's own parameter is edited, but not what was derived from it.
         values = {name: value for name, value in vars(setting.parameters).items() if not isinstance(value, Table)}
@@ -147,6 +153,14 @@ class RecordMaker:
             return self.plan.bounds[name].arguments & self.plan.model.model_fields.keys() <= scope.known
         rule = self.experiment.claims.get(name)
         return rule is not None and set(rule.arguments) <= scope.known | scope.values.keys()
+
+    def _claim_in_mode(self, name: str, scope: Scope, lengths: Mapping[str, int], is_rare: bool) -> Claim:
+        def restate(parameters: Parameters) -> Claim:
+            return self._claim(name, Scope(self.experiment, parameters, self.plan.study.seed, scope.constants), lengths)
+
+        parameters = scope.values["parameters"]
+        claim = with_estimator(self.plan, name, self._claim(name, scope, lengths), parameters, is_rare)
+        return with_promise(self.plan, claim, parameters, restate) if claim.is_rare and claim.estimator else claim
 
     def _claim(self, name: str, scope: Scope, lengths: Mapping[str, int]) -> Claim:
         if name in self.plan.bounds:

@@ -12,8 +12,10 @@ import numpy as np
 import pydantic
 
 from mcverify.errors import InputError, brief, unknown
-from mcverify.evidence.summary import FIXED_COLUMNS
+from mcverify.evidence.records import Record
+from mcverify.evidence.summary import FIXED_COLUMNS, RARE_COLUMNS
 from mcverify.inputs.tables import Table
+from mcverify.kernels.revisions import RARE, revisions_of
 from mcverify.model.experiment import Experiment
 from mcverify.model.formulas import Formula, UndefinedError
 from mcverify.model.identity import Identity
@@ -68,6 +70,12 @@ class Plan:
     def replicates(self) -> int:
         return self.study.replicates or self.experiment.replicates
 
+    def replicates_for(self, record: Record) -> int:
+        """A cell whose claims are all estimated in rare mode gets no plain replicates, unless they are asked for."""
+        if not self.study.rare or self.study.replicates or self.study.outcomes:
+            return self.replicates
+        return self.replicates if len(record.rare_checks) < len(record.checks) else 0
+
     @property
     def tables(self) -> list[Table]:
         return list({table.label: table for setting in self.settings.values() for table in setting.tables()}.values())
@@ -95,11 +103,15 @@ class Plan:
         return Setting(digest(changed).hex()[:12], parameters, key, list(changed))
 
 
-def make_plan(source: Source) -> Plan:
+def make_plan(source: Source, allows_rare: bool = False) -> Plan:
     study = validated(Study, source.keys, "key")
+    if study.rare and not allows_rare:
+        raise InputError("only `run` has a rare mode: leave out the key rare")
     experiment, reference = find_experiment(study.experiment, source.folder)
     identity = experiment.identity()
     experiment.reset(identity)
+    if study.rare:
+        identity = identity._replace(revisions=identity.revisions | revisions_of(RARE))
     bounds = {name: FormulaClaim(name, bound, experiment.outcomes) for name, bound in study.bounds.items()}
     given = list(study.settings())
     model = _model(experiment, bounds, given)
@@ -148,6 +160,8 @@ def _check_names(
 ) -> None:
     known = {*model.model_fields, *experiment.constants}
     refuse_reserved_names("a parameter", known, FIXED_COLUMNS)
+    if study.rare:
+        refuse_reserved_names("in rare mode, a parameter", known, RARE_COLUMNS)
     refuse_reserved_names("an outcome", experiment.outcomes, ("cell", "replicate", "status"))
     if shared := bounds.keys() & experiment.claims.keys():
         raise InputError(f"[bounds.{min(shared)}]: {experiment.name} has a claim of that name; choose another")

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, field_validator, model_validator
 
-from mcverify.errors import InputError, brief
+from mcverify.errors import InputError, brief, option
 from mcverify.model.parameters import plain, validated
 from mcverify.study.bounds import Bound
 from mcverify.util.limits import MAX_CELLS, MAX_REPLICATES, MAX_STUDY_BYTES
@@ -28,6 +28,9 @@ def _count(value: Any) -> Any:
         return value
 
 
+MOST_RUNS = 1_000_000  # of one row in rare mode
+_RARE_KEYS = ("precision", "evaluations", "runs")
+
 Count = Annotated[int, BeforeValidator(_count), Field(ge=0, le=MAX_REPLICATES)]
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
@@ -44,6 +47,10 @@ class Study(BaseModel):
     keep: Count | Literal["all"] = 1000
     delta: float = Field(0.001, ge=1e-100, lt=1)
     common_draws: bool = False
+    rare: bool = False
+    precision: float = Field(0.05, gt=0, le=1)
+    evaluations: Annotated[Count, Field(ge=1)] = 10**9
+    runs: Annotated[int, BeforeValidator(_count), Field(ge=1, le=MOST_RUNS)] | None = None
     labels: dict[str, str] = {}
     parameters: dict[str, Any] = {}
     grid: dict[str, Any] = {}
@@ -75,6 +82,15 @@ class Study(BaseModel):
         count = math.prod(map(len, self.grid.values())) * len(self.cells or [{}])
         if count > MAX_CELLS:
             raise ValueError(f"the grid has {count:,} cells, and the limit is {MAX_CELLS:,} cells")
+        return self
+
+    @model_validator(mode="after")
+    def _has_one_way_to_stop(self) -> "Study":
+        given = [key for key in _RARE_KEYS if key in self.model_fields_set and getattr(self, key) is not None]
+        if given and "rare" not in self.model_fields_set:
+            raise ValueError(f"{option(given[0])} is for rare mode: add {option('rare', True)}")
+        if self.runs and len(given) > 1:
+            raise ValueError(f"{option('runs')} fixes the number of runs, so it cannot go with {option(given[0])}")
         return self
 
     def settings(self) -> Iterator[dict[str, Any]]:
@@ -111,6 +127,9 @@ def override(keys: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
         return {name: v for name, v in table.items() if name not in moved} if isinstance(table, dict) else table
 
     merged = {key: without_moved(value) if key in ("parameters", "grid") else value for key, value in keys.items()}
+    for key in _RARE_KEYS:  # a fixed number of runs and a rule for stopping replace each other
+        if any(other in changes and (other == "runs") != (key == "runs") for other in _RARE_KEYS):
+            merged.pop(key, None)
     if isinstance(keys.get("cells"), list):
         merged["cells"] = [without_moved(cell) for cell in keys["cells"]]
     for key, value in changes.items():

@@ -42,5 +42,9 @@ def from_lists(pairs: Iterable[Sequence[int]]) -> Spans:
     return tuple((start, stop) for start, stop in pairs)
 
 
+def of(indices: Iterable[int]) -> Spans:
+    return union((), tuple((index, index + 1) for index in indices))
+
+
 def contains(spans: Spans, index: int) -> bool:
     return any(start <= index < stop for start, stop in spans)

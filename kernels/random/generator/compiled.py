@@ -25,23 +25,24 @@ from mcverify.kernels.random.generator.methods import METHODS
 
 
 class RngType(types.Type):
-    def __init__(self) -> None:
-        super().__init__("rng")
+    def __init__(self, name: str, emitter: type[Emitter]) -> None:
+        self.emitter = emitter
+        super().__init__(name)
 
 
-RNG = RngType()
+RNG = RngType("rng", Emitter)
 
 
 class _Call(types.Type):
     """The receiver of one call. It tells the lowering which method is meant, and which arguments are keywords."""
 
-    def __init__(self, method: str, keywords: tuple[str, ...]) -> None:
-        self.method, self.keywords = method, keywords
-        super().__init__(f"rng.{method}({', '.join(keywords)})")
+    def __init__(self, owner: RngType, method: str, keywords: tuple[str, ...]) -> None:
+        self.owner, self.method, self.keywords = owner, method, keywords
+        super().__init__(f"{owner}.{method}({', '.join(keywords)})")
 
     def write(self, address: Value, *values: Value) -> Operand:
         operands, split = list(map(as_operand, values)), len(values) - len(self.keywords)
-        emitter = Emitter(Value(types.int64, address.llvm))
+        emitter = self.owner.emitter(Value(types.int64, address.llvm))
         named = dict(zip(self.keywords, operands[split:], strict=True))
         return realised(getattr(emitter, self.method)(*operands[:split], **named))
 
@@ -58,13 +59,13 @@ def _signature(call: _Call, kinds: tuple[NumbaType, ...]) -> Any:
 
 
 class _Method(types.Callable):
-    def __init__(self, method: str) -> None:
-        self.method = method
-        super().__init__(f"rng.{method}")
+    def __init__(self, owner: RngType, method: str) -> None:
+        self.owner, self.method = owner, method
+        super().__init__(f"{owner}.{method}")
 
     def get_call_type(self, context: Any, positional: Sequence[NumbaType], keywords: Any) -> Any:
         keywords = dict(keywords)
-        return _signature(_Call(self.method, tuple(keywords)), (*positional, *keywords.values()))
+        return _signature(_Call(self.owner, self.method, tuple(keywords)), (*positional, *keywords.values()))
 
     def get_call_signatures(self) -> tuple[list[Any], bool]:
         return [], True
@@ -88,7 +89,7 @@ class _Attributes(AttributeTemplate):
     def generic_resolve(self, kind: NumbaType, name: str) -> NumbaType:
         if name == "address":
             return types.int64
-        return _Method(name) if name in METHODS else None
+        return _Method(kind, name) if name in METHODS else None
 
 
 @lower_getattr_generic(RngType)

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from typing import ClassVar, Protocol
 
 from mcverify.evidence.probes import Event, Probe, Series
+from mcverify.evidence.rare.runs import Runs, Target
 from mcverify.evidence.tallies import EventTally, SeriesTally
 from mcverify.evidence.verdicts import APPARENT, Judgement
 from mcverify.model.claims import Bracket, Claim
@@ -15,6 +16,8 @@ _SIGNS = {"at_most": "≤", "at_least": "≥", "equals": "="}
 
 class Evidence(Protocol):
     """What is known of one cell."""
+
+    rare_runs: dict[Target, Runs]
 
     def values(self, series: Series) -> SeriesTally: ...
 

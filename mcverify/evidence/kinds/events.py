@@ -15,6 +15,7 @@ from mcverify.model.experiment import Range
 
 RATE_TOLERANCE = 0.05  # of min(level, 1 − level)
 CERTAIN_TOLERANCE = 1e-4  # for an exact level of 0 or 1, and for the exceptions to `always`
+_FEW_FAILURES = 20
 QUANTILE_SHARE = 0.1  # of a row's δ; its estimate gets the rest
 
 Quantile = tuple[float | None, float | None, float | None]  # and its lower and upper limits
@@ -117,6 +118,10 @@ class ProbabilityCheck(EventCheck):
             judgement.remark("no sample can show a level of 1: give failure in its place, or claim it with `always`")
         elif judgement.verdict == "undecided":
             assertion.advise(judgement, misses / judged, miss_rates)
+            if claim.estimator and misses < _FEW_FAILURES and not counts.failed:
+                judgement.remark("failures are too rare to count: steer towards them with --rare, or rare=True")
+        if claim.is_rare:
+            judgement.remark("this claim has no rare mode, so it got plain replicates")
         if misses and 0 < failure <= 1:
             judgement.failure_ratio = failure * judged / misses
 

@@ -7,7 +7,7 @@ import time
 import types
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,10 @@ from mcverify.model.functions.cells import Cells
 from mcverify.model.functions.program import WrongOutcomes, exit_error, outcomes_in
 from mcverify.model.functions.runner import Case
 from mcverify.model.functions.simulations import FunctionSimulation
+from mcverify.util import position
+
+if TYPE_CHECKING:
+    from mcverify.kernels.rare.tape import Tape
 
 BatchCall = Callable[[BatchRng], Sequence[np.ndarray]]  # gives each outcome, with the replicates on its first axis
 
@@ -53,8 +57,8 @@ class Trace(NamedTuple):
 
 
 @contextlib.contextmanager
-def _tracing(function: Function) -> Iterator[Trace]:
-    trace, methods = Trace({}, []), {method.__code__: name for name, method in METHODS.items()}
+def _tracing(function: Function, kind: type[BatchRng] = BatchRng) -> Iterator[Trace]:
+    trace, methods = Trace({}, []), {getattr(kind, name).__code__: name for name in METHODS}
 
     def watch(frame: types.FrameType, event: str, value: Any) -> None:
         if event == "return" and frame.f_code is function.__code__:
@@ -225,11 +229,42 @@ class BatchSimulation(FunctionSimulation):
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         row = replicate % self.grain
+        return self._data_of(BatchRng(self.grain, self.cell.key, replicate - row), row)
+
+    def steered(self, tape: "Tape", out: np.ndarray) -> Callable[[], Raised | None]:
+        from mcverify.kernels.rare.batched import SteeredBatchRng  # which a plain run need not wait to import
+
+        rng, lane_by_lane, progress = SteeredBatchRng(tape), super().steered(tape, out), position.current().numbers
+
+        def fill() -> Raised | None:
+            rng.rewind()
+            progress[position.REPLICATE] += 1
+            try:
+                self._store(self._call(rng), slice(None), out[:, : tape.lanes])
+            except MemoryError:
+                raise
+            except (Exception, SystemExit):  # one lane's exception must not hold back the other chains
+                return lane_by_lane()
+            tape.used[:] = rng.used
+            return None
+
+        return fill
+
+    def steered_data(self, tape: "Tape") -> dict[str, np.ndarray]:
+        from mcverify.kernels.rare.batched import SteeredBatchRng
+
+        return self._data_of(SteeredBatchRng(tape), 0)
+
+    def _data_of(self, rng: BatchRng, row: int) -> dict[str, np.ndarray]:
         # The replay's outcomes carry an exception's message; the data up to that point is the clue.
-        with np.errstate(all="ignore"), _tracing(self.cells.function) as trace, contextlib.suppress(Exception):
-            self._call(BatchRng(self.grain, self.cell.key, replicate - row))
+        with (
+            np.errstate(all="ignore"),
+            _tracing(self.cells.function, type(rng)) as trace,
+            contextlib.suppress(Exception),
+        ):
+            self._call(rng)
         found = {
-            name: array[row] if name in self._trial.widths and array.shape[:1] == (self.grain,) else array
+            name: array[row] if name in self._trial.widths and array.shape[:1] == (rng.replicates,) else array
             for name, array in trace.arrays.items()
         }
         drawn: dict[str, list[np.ndarray]] = {}

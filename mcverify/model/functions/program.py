@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.random import Generator
 
 from mcverify.errors import RunError
 from mcverify.kernels.compiler.machine_code import MachineCode
@@ -80,6 +81,12 @@ class Program:
         """In Python."""
         for generator in generators:
             generator.restart(replicate)
+        self.evaluate(generators, replicate, column, on_failure)
+
+    def evaluate(
+        self, generators: Sequence[Generator], replicate: int, column: np.ndarray, on_failure: OnFailure
+    ) -> None:
+        """In Python, from where the generators stand."""
         try:
             self._store(self.function(*generators, **self.arguments), column)
         except MemoryError:  # a fault of the machine, and not of the replicate
@@ -106,10 +113,13 @@ class Program:
             row += length or 1
 
     def trace(self, keys: Sequence[np.uint64], replicate: int) -> dict[str, np.ndarray]:
+        return self.trace_with([Rng(key, replicate) for key in keys])
+
+    def trace_with(self, generators: Sequence[Generator]) -> dict[str, np.ndarray]:
         """Run the function in Python. Returns its local arrays as it left them, and what it drew."""
         found: dict[str, Any] = {}
         drawn: dict[str, list[Any]] = {}
-        methods = {method.__code__: name for name, method in METHODS.items()}
+        methods = {getattr(type(rng), name).__code__: name for rng in generators for name in METHODS}
 
         def watch(frame: types.FrameType, event: str, value: Any) -> None:
             if event == "return" and frame.f_code is self.function.__code__:
@@ -119,7 +129,7 @@ class Program:
                 if not is_inner:
                     drawn.setdefault(f"rng.{methods[frame.f_code]}", []).append(np.array(value).ravel())
 
-        generators, previous = [Rng(key, replicate) for key in keys], sys.getprofile()
+        previous = sys.getprofile()
         sys.setprofile(watch)
         try:
             # The replay's outcomes carry an exception's message; the data up to that point is the clue.

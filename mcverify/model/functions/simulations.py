@@ -1,6 +1,8 @@
 """A user's function of one replicate, as a simulation."""
 
-from typing import Any, ClassVar
+import functools
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -10,11 +12,16 @@ from mcverify.model.experiment import Cell, Raised, Simulation
 from mcverify.model.functions.cells import Cells
 from mcverify.model.functions.runner import Runner
 
+if TYPE_CHECKING:
+    from mcverify.kernels.rare.tape import Tape
+    from mcverify.model.functions.steering import SteeredProgram
+
 
 class FunctionSimulation(Simulation):
     """Each run has a subclass of its own, which `FunctionExperiment.ready` makes."""
 
     generator_name = GENERATOR_NAME
+    can_be_steered = True
     cells: ClassVar[Cells]
     runner: ClassVar[Runner]
     file: ClassVar[str]  # kept apart, since sending a function to a worker may drop its file's name
@@ -42,3 +49,15 @@ class FunctionSimulation(Simulation):
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         return self.program.trace([self.cell.key], replicate)
+
+    @functools.cached_property
+    def _steered_program(self) -> "SteeredProgram":
+        from mcverify.model.functions.steering import SteeredProgram  # which a plain run need not wait to import
+
+        return SteeredProgram(self.runner, self.program, self.describe)
+
+    def steered(self, tape: "Tape", out: np.ndarray) -> Callable[[], Raised | None]:
+        return self._steered_program.filler(tape, out)
+
+    def steered_data(self, tape: "Tape") -> dict[str, np.ndarray]:
+        return self._steered_program.trace(tape)

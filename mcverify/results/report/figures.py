@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from mcverify.errors import InputError, unknown
 from mcverify.evidence.verdicts import VERDICTS
-from mcverify.results.report import across_cells, drawing, performance, quantities, style, within_cell
+from mcverify.results.report import across_cells, drawing, performance, quantities, style, tail, within_cell
 from mcverify.results.report.slack import steps_in
 from mcverify.results.report.view import View, is_judged
 from mcverify.results.result import Result
@@ -24,6 +24,7 @@ KINDS: dict[str, Callable[..., str]] = {
     "tightness": across_cells.tightness,
     "mean": across_cells.mean,
     "curve": across_cells.curve,
+    "tail": tail.tail,
     "distribution": within_cell.distribution,
     "slack": within_cell.slack,
     "boxes": within_cell.boxes,
@@ -55,6 +56,7 @@ def choices(view: View) -> list[Choice]:
     arrays = [name for name in claims if view.is_array(view.claims[name])]
     found = _claim_choices(view, [name for name in claims if name not in arrays])
     found += _curve_choices(view, arrays)
+    found += _each("tail", "claim", (name for name in claims if tail.curves_of(view, [name])), _MOST_CLAIMS)
     proofs = (cell for cell in itertools.islice(view.cells, 50) if len(steps_in(view, cell)) > 1)
     found += _each("slack", "cell", proofs, 2)
     return found + (_method_choices(view) if view.methods else _outcome_choices(view, has_claims=bool(claims)))
@@ -181,6 +183,8 @@ def _usual_kind(view: View, options: dict[str, Any]) -> str:
     claims = [view.rows_of(name) for name in quantities.listed(options.get("claim")) or view.claims]
     if "measure" in options or (view.methods and not claims):
         return "lollipop"
+    if claims and tail.curves_of(view, [rows[0]["claim"] for rows in claims]):
+        return "tail"
     if any(rows[0]["kind"] == "probability" for rows in claims):
         return "coverage"
     if all(map(view.is_array, claims or view.outcomes.values())) and "index" not in options:

@@ -151,10 +151,15 @@ def methods(view: View) -> str:
     result, manifest, versions = view.result, view.result.manifest, view.result.manifest.versions
     sentences = [
         f"We simulated {formatting.count(len(view.cells), 'setting')} of the {manifest.experiment} model with "
-        f"{overview.replicate_counts(result)} replicates each, from seed {manifest.seed}."
+        f"{overview.effort(result)} each, from seed {manifest.seed}."
     ]
     if view.methods:
         sentences.append(f"The same data were analysed by each method ({', '.join(view.methods)}).")
+    estimators = {check.claim.estimator for cell in view.cells for _, check in view.record(cell).rare_checks}
+    if "splitting" in estimators:
+        sentences.append("Small probabilities were estimated by multilevel splitting, with levels fixed by a pilot.")
+    if "union" in estimators:
+        sentences.append("Small probabilities were estimated by importance sampling from a union of events.")
     if manifest.until_decided:
         sentences.append("A setting was stopped once its verdicts were settled.")
     sentences.append(f"Random numbers came from {manifest.generator}, with a separate stream for each replicate.")

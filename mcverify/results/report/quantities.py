@@ -72,6 +72,8 @@ def coverages(view: View, claims: list[str], scale: str | None) -> Quantity:
             claimed = row["claimed"] if is_judged(row) else None
             rows.append(_with_points(row, title, row["estimate"], row["lower"], row["upper"], claimed))
             seen, lower, upper = (None if row[key] is None else 1 - row[key] for key in ("estimate", "upper", "lower"))
+            if entries.is_rare(row):
+                seen, lower, upper = row["failure"], row["failure_lower"], row["failure_upper"]
             allowed = view.record(row["cell"]).claims[name].failure[0] if is_judged(row) else None
             failures.append(_with_points(row, title, seen or None, lower, upper, allowed or None))
     subject = claims[0] if len(claims) == 1 else "each claim"

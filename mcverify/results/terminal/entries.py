@@ -36,8 +36,17 @@ def is_rate(result: Result, cell: str, outcome: str) -> bool:
     return result.state.records[cell].range_of(outcome) == (0, 1)
 
 
+def is_rare(row: dict[str, Any]) -> bool:
+    """Whether a row of the summary was estimated in rare mode."""
+    return row.get("claimed_failure") is not None and "failure_mcse" in row
+
+
 def estimate(result: Result, row: dict[str, Any]) -> str:
     """Of a row of the summary."""
+    if is_rare(row):
+        if row["failure"] is None:
+            return "out of reach" if row["replicates"] else ""
+        return f"1 − {formatting.with_error(row['failure'], row['failure_mcse'])}" if row["failure"] else "1"
     is_share = row["kind"] in RATE_KINDS
     if row["kind"] == "mean" and row["estimate"] in (0, 1):
         claim = result.state.records[row["cell"]].claims[row["claim"]]
@@ -50,7 +59,7 @@ def estimate(result: Result, row: dict[str, Any]) -> str:
 def claimed(result: Result, row: dict[str, Any]) -> str:
     if row["kind"] not in RATE_KINDS:
         return formatting.number(row["claimed"])
-    if row["kind"] == "probability" and (row["claimed"] or 0) > 1 - _TINY_FAILURE:
+    if row["kind"] == "probability" and (is_rare(row) or (row["claimed"] or 0) > 1 - _TINY_FAILURE):
         failure = result.state.records[row["cell"]].claims[row["claim"]].failure[0]
         return f"1 − {failure:.3g}" if failure else "1"
     return formatting.level(row["claimed"])

@@ -125,13 +125,26 @@ def replicate_counts(result: "Result") -> str:
     return " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
 
 
+def effort(result: "Result") -> str:
+    """What each cell has had, in words."""
+    runs = [row["replicates"] for row in result.summary.to_pylist() if entries.is_rare(row)] if _is_rare(result) else []
+    plain = f"{replicate_counts(result)} replicates"
+    if not runs:
+        return plain
+    rare = " to ".join(f"{count:,}" for count in sorted({min(runs), max(runs)})) + " runs in rare mode"
+    return f"{rare} and {plain}" if any(result.cells["replicates"].to_pylist()) else rare
+
+
+def _is_rare(result: "Result") -> bool:
+    return result.summary.column_names[-1] == "evaluations"
+
+
 def overview(result: "Result") -> RenderableType:
     manifest, names = result.manifest, telling(result)
     counts = result.cells["replicates"].to_pylist()
-    each = replicate_counts(result)
     title = manifest.name if manifest.name == manifest.experiment else f"{manifest.name} ({manifest.experiment})"
     parts: list[RenderableType] = [
-        line(f"{title}: {formatting.count(len(counts), 'cell')} × {each} replicates, seed {manifest.seed}", "bold"),
+        line(f"{title}: {formatting.count(len(counts), 'cell')} × {effort(result)}, seed {manifest.seed}", "bold"),
         line(shared_settings(result), "dim"),
         *(line(f"Read {name}: {shape}.", "dim") for name, shape in manifest.table_shapes.items()),
     ]
@@ -140,7 +153,8 @@ def overview(result: "Result") -> RenderableType:
     if not manifest.finished:
         total = sum(spans.size(record.assigned) for record in result.state.records.values())
         share = f"{sum(counts):,} of {total:,} replicates ({sum(counts) / max(total, 1):.0%})"
-        parts.append(line(f"Unfinished: {share}. Run the same command to resume.", "yellow"))
+        state = "Unfinished" if _is_rare(result) else f"Unfinished: {share}"
+        parts.append(line(f"{state}. Run the same command to resume.", "yellow"))
     if manifest.comparison:
         verdicts = ["", *_verdicts(result, names)] if len(result.shown) else []
         return Group(*parts, *_methods(result, names), *verdicts, *_complaints(result), "")
@@ -187,6 +201,8 @@ def _shortfall(row: dict[str, Any]) -> float:
     """How near a row comes to breaking its claim: the larger, the worse."""
     if row["estimate"] is None or row["claimed"] is None:
         return -math.inf
+    if entries.is_rare(row):
+        return float(row["failure"] - row["claimed_failure"])
     if row["kind"] in entries.RATE_KINDS:
         return float(row["claimed"] - row["estimate"])
     gap = abs(row["estimate"] - row["claimed"]) / (row["mcse"] or 1e-300)

@@ -18,7 +18,7 @@ def at_a_glance(results: "Results") -> RenderableType:
     studies, alarms, failures = [], [], []
     for name, result in results.items():
         verdicts = overview.guarantee(result.shown, result.manifest.delta) or "no claims"
-        studies.append([name, f"{len(result.cells):,}", overview.replicate_counts(result), verdicts])
+        studies.append([name, f"{len(result.cells):,}", overview.effort(result).removesuffix(" replicates"), verdicts])
         names = overview.telling(result)
         for row in filter(overview.is_alarming, result.shown.to_pylist()):
             verdict = line(row["verdict"], overview.COLOURS[row["verdict"]])

@@ -1,0 +1,1 @@
+"""Steers a function towards rare events: its draws come from latent normals, which Markov chains move."""

@@ -1,0 +1,1 @@
+"""What the runs of rare mode say about a far tail."""
