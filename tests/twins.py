@@ -4,6 +4,7 @@ The names in an expression say what they hold: see `examples`.
 """
 
 import ast
+import contextlib
 import functools
 import warnings
 
@@ -24,6 +25,7 @@ MODULES = {
     "signal": scipy.signal,
     "distance": distance,
 }
+ERRORS = (ValueError, IndexError, ZeroDivisionError, np.linalg.LinAlgError)
 LENGTHS = [0, 1, 2, 3, 5, 8, 9, 17, 33, 70]
 
 
@@ -136,10 +138,10 @@ def compare(expression, inputs, tolerance=1e-12):
     try:
         with warnings.catch_warnings(action="ignore"):
             wanted = eval(expression, MODULES | copies())
-    except (ValueError, IndexError, ZeroDivisionError, np.linalg.LinAlgError):
+    except ERRORS:
         try:
             compiled(expression)(**copies())
-        except (ValueError, IndexError, ZeroDivisionError, np.linalg.LinAlgError):
+        except ERRORS:
             return False
         raise AssertionError("only Python raised an exception") from None
     assert_same(compiled(expression)(**copies()), wanted, tolerance)
@@ -150,12 +152,14 @@ EXAMPLES = [examples(seed) for seed in range(40)]
 
 
 def check(expression, tolerance=1e-12, where="True"):
+    """On inputs for which `where` is false, compiled code may also raise, which leaves a replicate to Python."""
     given = 0
     for seed, inputs in enumerate(EXAMPLES):
-        if eval(where, MODULES | inputs):
-            try:
+        may_raise = () if eval(where, MODULES | inputs) else ERRORS
+        try:
+            with contextlib.suppress(*may_raise):
                 given += compare(expression, inputs, tolerance)
-            except Exception as error:
-                error.add_note(f"seed {seed}, n = {inputs['n']}, d = {inputs['d']}, k = {inputs['k']}")
-                raise
+        except Exception as error:
+            error.add_note(f"seed {seed}, n = {inputs['n']}, d = {inputs['d']}, k = {inputs['k']}")
+            raise
     assert given >= 3

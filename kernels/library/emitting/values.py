@@ -174,6 +174,11 @@ def cast(operand: Operand, kind: NumbaType) -> Operand:
     value = as_value(operand)
     if value.type == kind:
         return value
+    if isinstance(value.type, types.Float) and isinstance(kind, types.Integer) and kind != types.uint64:
+        # LLVM leaves NaN and huge values undefined. This is what NumPy gives for them on most processors.
+        value = select(
+            abs(value) < 2.0**63, Value(types.int64, site().builder.fptosi(value.llvm, cgutils.intp_t)), -(2**63)
+        )
     return typed(kind, site().context.cast(site().builder, value.llvm, value.type, kind))
 
 

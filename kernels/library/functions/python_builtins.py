@@ -5,8 +5,10 @@ import functools
 from mcverify.kernels.library.emitting.arrays import Array, as_array
 from mcverify.kernels.library.emitting.lanes import Lanes
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
-from mcverify.kernels.library.emitting.values import NotCovered, Operand, larger, smaller
+from mcverify.kernels.library.emitting.values import NotCovered, Operand, call, larger, require, smaller
+from mcverify.kernels.library.functions.ordering import sort
 from mcverify.kernels.library.functions.reductions import Combine, all_true, any_true, fold, total
+from mcverify.kernels.library.functions.views import flip
 
 
 def _sequence(iterable: Operand) -> Array:
@@ -59,3 +61,10 @@ def python_any(iterable: Operand, /) -> Operand:
 @supplies("builtins.all")
 def python_all(iterable: Operand, /) -> Operand:
     return all_true(_of_one_dimension(iterable))
+
+
+@replaces("builtins.sorted")
+def python_sorted(iterable: Operand, /, *, reverse: Operand = False) -> Operand:
+    values = sort(_of_one_dimension(iterable))
+    require(all_true(values == values), "the order of a list with NaN depends on how it is sorted")
+    return call(list, flip(values) if reverse else values)

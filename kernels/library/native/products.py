@@ -48,10 +48,12 @@ def dot_rows(matrix: Reals, rows: Whole, length: Whole, row_step: Whole, vector:
     for top in each(0, select((length > 0) & (length <= _SHORT), 0, rows), _SIDE_BY_SIDE):
         group = [smaller(top + number, rows - 1) for number in range(_SIDE_BY_SIDE)]  # the last row may be repeated
         sums = [Register(0.0) for _ in group]
-        for start in each(0, length, WIDTH):
-            weights = load(vector + start, length - start)
-            for row, total in zip(group, sums, strict=True):
-                total.value = fma(load(matrix + (row * row_step + start), length - start), weights, total.value)
+        for first, stop, is_partial in ((0, length & -WIDTH, False), (length & -WIDTH, length, True)):
+            for start in each(first, stop, WIDTH):
+                count = length - start if is_partial else None
+                weights = load(vector + start, count)
+                for row, total in zip(group, sums, strict=True):
+                    total.value = fma(load(matrix + (row * row_step + start), count), weights, total.value)
         for row, total in zip(group, sums, strict=True):
             out[row] = total.value.folded().first
 
@@ -62,14 +64,16 @@ def combine_rows(matrix: Reals, rows: Whole, length: Whole, row_step: Whole, vec
     height = select(length > 128, _STRIP, rows + 1)
     for top in each(0, larger(rows, 1), height):
         for left in each(0, length, _SIDE_BY_SIDE * WIDTH):
-            starts = [left + number * WIDTH for number in range(_SIDE_BY_SIDE)]
-            sums = [Register(load(out + start, select(top > 0, length - start, 0))) for start in starts]
-            for row in each(top, smaller(top + height, rows)):
-                weight = repeated(vector[row])
-                for start, total in zip(starts, sums, strict=True):
-                    total.value = fma(load(matrix + (row * row_step + start), length - start), weight, total.value)
-            for start, total in zip(starts, sums, strict=True):
-                store(out + start, total.value, length - start)
+            for vectors in range(1, _SIDE_BY_SIDE + 1):
+                with when(smaller((length - left + (WIDTH - 1)) >> 3, _SIDE_BY_SIDE) == vectors):
+                    starts = [left + number * WIDTH for number in range(vectors)]
+                    sums = [Register(load(out + start, select(top > 0, length - start, 0))) for start in starts]
+                    counts = [None] * (vectors - 1) + [length - starts[-1]]
+                    for row in each(top, smaller(top + height, rows)):
+                        for start, count, total in zip(starts, counts, sums, strict=True):
+                            total.value = fma(load(matrix + (row * row_step + start), count), vector[row], total.value)
+                    for start, count, total in zip(starts, counts, sums, strict=True):
+                        store(out + start, total.value, count)
 
 
 def _tile_heights() -> dict[int, int]:

@@ -16,6 +16,7 @@ CASES = [
     "np.nansum(X, axis=0), np.nanmean(x), np.nanvar(x, ddof=1), np.nanstd(X, axis=1)",
     "np.nanmax(x), np.nanmin(X, axis=0)",
     "max(x), min(i), 1.0 * max(k, s), 1.0 * min(s, 1, q)",
+    "sorted(u), sorted(i, reverse=True), sorted([s, q])",
     "np.logical_or.accumulate(b), np.maximum.accumulate(x), np.minimum.accumulate(X[::-1], axis=1), np.add.accumulate(b), np.logaddexp.accumulate(x)",
     "np.add.reduce(X), np.multiply.reduce(i), np.logical_and.reduce(B, axis=1), np.logaddexp.reduce(x)",
     "np.maximum.reduce(X), np.subtract.reduce(x)",

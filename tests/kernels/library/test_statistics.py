@@ -9,7 +9,7 @@ from mcverify.kernels.library.emitting.stubs import STUBS
 from mcverify.kernels.library.statistics.laws import LAWS
 
 CASES = [
-    "special.logsumexp(u), special.logsumexp(X, axis=0), special.logsumexp(x, keepdims=True), special.comb(n, i), special.factorial(i)",
+    "special.logsumexp(u), special.logsumexp(X, axis=0), special.logsumexp(x, keepdims=True), special.comb(n, i), 1.0 * special.factorial(i)",
     "special.softmax(x), special.softmax(X, axis=1), special.log_softmax(u)",
     "stats.norm(s, 2).cdf(x), stats.t(df=d).ppf(q), stats.poisson(3).pmf(i), stats.t.interval(q, df=5, loc=s), stats.chi2.sf(x=s, df=j)",
     "stats.sem(x), stats.zscore(X), stats.skew(x), stats.skew(X, axis=1, bias=False), stats.kurtosis(x), stats.kurtosis(u, fisher=False, bias=False), stats.gmean(u)",
