@@ -17,6 +17,8 @@ from numba import types
 from numba.core import callconv, cgutils, errors, typing
 from numba.core.registry import cpu_target
 
+from mcverify.kernels.library.emitting.loop_hints import hint
+
 Operand = Any  # a Value, a constant that is known while compiling, or a tuple of operands
 NumbaType = Any
 _ON_WHOLES = {operator.add: "add", operator.sub: "sub", operator.mul: "mul"}
@@ -289,15 +291,6 @@ def either(condition: Operand, if_true: Callable[[], Operand], if_false: Callabl
     return result.value
 
 
-def _loop_hints(module: ir.Module) -> ir.MDValue:
-    """Most loops here are short, and unrolling them would double the time to compile."""
-    hints = [["llvm.loop.interleave.count", cgutils.int32_t(1)], ["llvm.loop.unroll.disable"]]
-    nodes = [module.add_metadata(hint) for hint in hints]
-    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-    loop.operands = (loop, *nodes)  # LLVM wants a loop's node to refer to itself
-    return loop
-
-
 def as_long_as(condition: Callable[[], Operand]) -> Iterator[None]:
     """A while loop. Python runs its body once, to write it."""
     builder = site().builder
@@ -308,7 +301,7 @@ def as_long_as(condition: Callable[[], Operand]) -> Iterator[None]:
     builder.position_at_end(body)
     with _scope():
         yield
-    builder.branch(test).set_metadata("llvm.loop", _loop_hints(builder.module))
+    hint(builder.branch(test), interleave=1)
     builder.position_at_end(end)
 
 

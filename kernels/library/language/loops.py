@@ -15,6 +15,7 @@ from numba import types
 from numba.core import cgutils
 
 from mcverify.kernels.library.emitting.arrays import Array, Shape, each_index, empty, product
+from mcverify.kernels.library.emitting.loop_hints import hint
 from mcverify.kernels.library.emitting.values import (
     NumbaType,
     Operand,
@@ -139,7 +140,7 @@ def _strided_copy(module: Any, pointer: Any) -> Any:
 @contextlib.contextmanager
 def _loop(builder: Any, count: Any, width: int = 0, interleave: int = 1) -> Iterator[tuple[Any, list[Any]]]:
     """At least one turn. Gives the index, and a list for the loads and stores of a turn that no other turn touches."""
-    module, before = builder.module, builder.block
+    before = builder.block
     turn, after = builder.append_basic_block("turn"), builder.append_basic_block("after")
     builder.branch(turn)
     builder.position_at_end(turn)
@@ -149,14 +150,7 @@ def _loop(builder: Any, count: Any, width: int = 0, interleave: int = 1) -> Iter
     index.add_incoming(_WORD(0), before)
     index.add_incoming(following, builder.block)
     back_edge = builder.cbranch(builder.icmp_signed("<", following, count), turn, after)
-    # Most arrays here are short, and unrolled loops take long to compile.
-    hints = [["llvm.loop.interleave.count", ir.IntType(32)(interleave)], ["llvm.loop.unroll.disable"]]
-    if width:
-        hints.append(["llvm.loop.vectorize.width", ir.IntType(32)(width)])
-    nodes = [module.add_metadata(hint) for hint in hints]
-    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
-    loop.operands = (loop, *nodes)  # LLVM wants a loop's node to refer to itself
-    back_edge.set_metadata("llvm.loop", loop)
+    loop = hint(back_edge, interleave, width)
     for access in accesses:
         access.set_metadata("llvm.mem.parallel_loop_access", loop)
     builder.position_at_end(after)

@@ -4,9 +4,12 @@ Each formula covers ordinary arguments, and leaves the rest to the C library or 
 steps as an array, so values that tie in NumPy tie here too.
 """
 
+import decimal
 import functools
 import math
+import struct
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import NamedTuple
 
 from mcverify.kernels.library.emitting.symbols import Native, Reals, Whole, pure_function, special
@@ -16,9 +19,12 @@ from mcverify.kernels.library.native.vectors import WIDTH, Vector, fma, load, re
 _LOG_2_HEAD = 372130559 / 2**29  # short enough for its multiples to be exact
 _LOG_2_TAIL = -4.2009150726810846e-11
 _ROUNDER = 1.5 * 2.0**52  # a sum with this is a whole number, held in the lowest bits
-_ONE, _ROOT_OF_HALF = 0x3FF << 52, 0x3FE6A09E667F3BCD  # as bits
-_EXP = [1 / math.factorial(power) for power in range(2, 14)]
-_ATANH = [2 / power for power in range(3, 23, 2)]
+_DIGITS = decimal.Context(prec=40)
+_STEPS = 128  # entries of a table, for each doubling
+_ONE = 0x3FF << 52  # as bits
+_LEAST_MANTISSA = _ONE - (75 << 45) - (1 << 44)  # about √½, with 1 in the middle of a step
+_EXP = [1 / math.factorial(power) for power in range(2, 6)]
+_LOG = [(-1) ** (power + 1) / power for power in range(2, 9)]
 # Chebyshev fits, lowest power first: (x + 5)·Φ(−x)·exp(x²/2) in (x − 5)/(x + 5), for x up to 37,
 # and Φ⁻¹(p)/(p − ½) in w − 3.125, for w = −log(4p(1 − p)) up to 6.25.
 _MILLS = (
@@ -49,29 +55,51 @@ def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
     return fma(odd, x, even)
 
 
+@functools.cache
+def _powers_of_two() -> tuple[list[float], list[float]]:
+    """2^(j/128), and what its rounding lost."""
+    exact = [_DIGITS.power(2, Decimal(step / _STEPS)) for step in range(_STEPS)]
+    return list(map(float, exact)), [float(_DIGITS.subtract(power, Decimal(float(power)))) for power in exact]
+
+
+@functools.cache
+def _logarithms() -> tuple[list[float], list[float], list[float]]:
+    """For each step of mantissas, a short number near its reciprocal, and minus the logarithm of that in two parts."""
+    middles = [
+        struct.unpack("d", struct.pack("q", _LEAST_MANTISSA + (2 * step + 1 << 44)))[0] for step in range(_STEPS)
+    ]
+    reciprocals = [round(256 / middle) / 256 for middle in middles]
+    exact = [_DIGITS.minus(_DIGITS.ln(Decimal(reciprocal))) for reciprocal in reciprocals]
+    heads = [round(float(item) * 2**29) / 2**29 for item in exact]
+    return (
+        reciprocals,
+        heads,
+        [float(_DIGITS.subtract(item, Decimal(head))) for item, head in zip(exact, heads, strict=True)],
+    )
+
+
 def _exp(x: Vector) -> Vector:
-    shifted = fma(x, 1 / math.log(2), _ROUNDER)
-    doublings = shifted - _ROUNDER
-    head = fma(doublings, -_LOG_2_HEAD, x)
-    rest = fma(doublings, -_LOG_2_TAIL, head)
-    excess = fma(rest * rest, _polynomial(rest, _EXP), doublings * -_LOG_2_TAIL)
-    total = head + 1.0
-    power = ((shifted.reinterpreted() << 52) + _ONE).reinterpreted()
-    return (x < -746.0).choose(x.like(0.0), (total + ((head - (total - 1.0)) + excess)) * power)
+    shifted = fma(x, _STEPS / math.log(2), _ROUNDER)
+    steps, bits = shifted - _ROUNDER, shifted.reinterpreted()
+    rest = fma(steps, -_LOG_2_TAIL / _STEPS, fma(steps, -_LOG_2_HEAD / _STEPS, x))
+    head, tail = (
+        (bits & (_STEPS - 1)).looked_up(f"powers.{part}", table) for part, table in enumerate(_powers_of_two())
+    )
+    scale = (((bits & -_STEPS) << 45) + _ONE).reinterpreted()
+    value = head + fma(head, fma(rest * rest, _polynomial(rest, _EXP), rest), tail)
+    return (x < -746.0).choose(x.like(0.0), value * scale)
 
 
 def _log(x: Vector, correction: Operand = 0.0) -> Vector:
     """The large terms are added without error, so the result is nearly always correctly rounded."""
-    shifted = x.reinterpreted() + (_ONE - _ROOT_OF_HALF)
+    shifted = x.reinterpreted() + (_ONE - _LEAST_MANTISSA)
     exponent = ((shifted >> 52) | (0x433 << 52)).reinterpreted() - (2.0**52 + 1023)
-    excess = ((shifted & (2**52 - 1)) + _ROOT_OF_HALF).reinterpreted() - 1.0
-    ratio, half_square = excess / (excess + 2.0), excess * 0.5 * excess
-    series = ratio * fma(ratio * ratio, _polynomial(ratio * ratio, _ATANH), half_square)
-    head = exponent * _LOG_2_HEAD
-    first = head + excess
-    second = first - half_square
-    lost = ((head - first) + excess) + ((first - second) - half_square) - fma(excess * 0.5, excess, -half_square)
-    return second + (series + (fma(exponent, _LOG_2_TAIL, correction) + lost))
+    mantissa, step = ((shifted & (2**52 - 1)) + _LEAST_MANTISSA).reinterpreted(), (shifted >> 45) & (_STEPS - 1)
+    reciprocal, head, tail = (step.looked_up(f"logarithms.{part}", table) for part, table in enumerate(_logarithms()))
+    excess, head = fma(mantissa, reciprocal, -1.0), fma(exponent, _LOG_2_HEAD, head)
+    total = head + excess
+    lost = ((head - total) + excess) + (fma(exponent, _LOG_2_TAIL, correction) + tail)
+    return total + fma(excess * excess, _polynomial(excess, _LOG), lost)
 
 
 def _log1p(x: Vector) -> Vector:

@@ -112,6 +112,18 @@ class Vector:
             count = count + ((bits >> position) & 1)
         return count
 
+    def looked_up(self, name: str, table: Sequence[float]) -> "Vector":
+        """The entries of a table of constants, at these positions."""
+        builder, kind = site().builder, ir.ArrayType(ir.DoubleType(), len(table))
+        entries = builder.module.globals.get(name) or cgutils.global_constant(builder, name, kind(list(table)))
+        found = ir.VectorType(ir.DoubleType(), self.width)(ir.Undefined)
+        for place in map(cgutils.int32_t, range(self.width)):
+            address = builder.gep(
+                entries, [cgutils.intp_t(0), builder.extract_element(self.llvm, place)], inbounds=True
+            )
+            found = builder.insert_element(found, builder.load(address), place)
+        return Vector(found)
+
     @property
     def first(self) -> Operand:
         from_vector = site().builder.extract_element(self.llvm, cgutils.int32_t(0))
