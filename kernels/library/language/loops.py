@@ -16,6 +16,7 @@ from numba.core import cgutils
 
 from mcverify.kernels.library.emitting.arrays import Array, Shape, each_index, empty, product
 from mcverify.kernels.library.emitting.loop_hints import hint
+from mcverify.kernels.library.emitting.pairwise import LANES, pairwise_sum
 from mcverify.kernels.library.emitting.values import (
     NumbaType,
     Operand,
@@ -35,7 +36,6 @@ from mcverify.kernels.library.emitting.values import (
 )
 
 _TILE = 256
-_LANES = 8
 _WORD = ir.IntType(64)
 
 Compute = Callable[[Iterator[Value]], Operand]  # from one item of each array
@@ -233,18 +233,25 @@ def fill(out: Array, arrays: Sequence[Array], compute: Compute) -> None:
         run.write(run.out, 0, run.count, compute)
 
 
-def total(arrays: Sequence[Array], compute: Compute, dtype: NumbaType) -> Operand:
-    """The sum of compute(one item of each array). Several sums run side by side, in the same way on every processor."""
-    lanes, rest = stack_slots(dtype, _LANES), Variable(cast(0, dtype))
-    for lane in range(_LANES):
+def _sum_of_block(run: _Run, compute: Compute, dtype: NumbaType, start: Operand, count: Operand) -> Operand:
+    lanes, whole = stack_slots(dtype, LANES), count & -LANES
+    for lane in range(LANES):
         lanes[lane] = 0
+    for first in each(start, start + whole, LANES):
+        run.write(lanes, first, LANES, compute, is_added=True)
+    sums = [lanes[lane] for lane in range(LANES)]
+    while len(sums) > 1:
+        sums = list(map(operator.add, sums[::2], sums[1::2]))
+    result = Variable(sums[0])
+    for position in each_in_turn(count - whole):
+        result.value = result.value + cast(compute(run.items(start + whole + position)), dtype)
+    return result.value
+
+
+def total(arrays: Sequence[Array], compute: Compute, dtype: NumbaType) -> Operand:
+    """The sum of compute(one item of each array), with floats in NumPy's order."""
+    result = Variable(cast(0, dtype))
     for run in _runs(shape_of(arrays), arrays):
-        whole = run.count & -_LANES
-        for first in each(0, whole, _LANES):
-            run.write(lanes, first, _LANES, compute, is_added=True)
-        for position in each_in_turn(run.count - whole):
-            rest.value = rest.value + cast(compute(run.items(whole + position)), dtype)
-    sums = [lanes[lane] for lane in range(_LANES)]
-    while half := len(sums) // 2:
-        sums = [sums[lane] + sums[lane + half] for lane in range(half)]
-    return sums[0] + rest.value
+        block = functools.partial(_sum_of_block, run, compute, dtype)
+        result.value += pairwise_sum(run.count, block) if dtype == types.float64 else block(as_value(0), run.count)
+    return result.value

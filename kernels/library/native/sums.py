@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from numba import types
 
+from mcverify.kernels.library.emitting.pairwise import BLOCK, pairwise_sum
 from mcverify.kernels.library.emitting.symbols import Native, Real, Reals, Whole
 from mcverify.kernels.library.emitting.values import (
     Operand,
@@ -15,7 +16,6 @@ from mcverify.kernels.library.emitting.values import (
     as_long_as,
     each,
     either,
-    larger,
     stack_slots,
     when,
 )
@@ -24,7 +24,6 @@ from mcverify.kernels.library.native.vectors import WIDTH, Register, Vector, loa
 Combine = Callable[[Vector, Vector], Vector]
 Reader = Callable[..., Vector]  # takes the filler for positions past the end
 Fold = Callable[[Callable[[Reader], Vector], Combine, float], Vector]
-_BLOCK = 128
 _CHAINS = 4  # sums that run side by side, so that none waits for its last addition
 
 
@@ -53,28 +52,11 @@ def _sum_of_block(row: Pointer, length: Operand, term: Callable[[Reader], Vector
     return total.value
 
 
-def _pairwise_sum(row: Pointer, length: Operand, term: Callable[[Reader], Vector]) -> Vector:
-    """In NumPy's order, so that sums which tie there tie here: a long run is halved until it is a block."""
-    total = Variable(0.0)
-    with when(length <= _BLOCK):
-        total.value = _sum_of_block(row, length, term)
-    with when(length > _BLOCK):
-        left_sums, right_lengths = stack_slots(types.float64, 64), stack_slots(types.intp, 64)
-        start, count, depth = Variable(0), Variable(length), Variable(0)
-        for _ in as_long_as(lambda: start.value < length):
-            for _ in as_long_as(lambda: count.value > _BLOCK):
-                half = (count.value >> 1) & -WIDTH
-                right_lengths[depth.value] = count.value - half
-                count.value, depth.value = half, depth.value + 1
-            total.value = _sum_of_block(row + start.value, count.value, term)
-            start.value += count.value
-            for _ in as_long_as(lambda: (depth.value > 0) & (right_lengths[larger(depth.value - 1, 0)] == 0)):
-                depth.value -= 1
-                total.value += left_sums[depth.value]
-            level = larger(depth.value - 1, 0)
-            left_sums[level], count.value = total.value, right_lengths[level]
-            right_lengths[level] = 0
-    return repeated(total.value, width=1)
+def _sum_of_run(row: Pointer, length: Operand, term: Callable[[Reader], Vector]) -> Vector:
+    def of_long_run() -> Operand:
+        return pairwise_sum(length, lambda start, count: _sum_of_block(row + start, count, term))
+
+    return repeated(either(length <= BLOCK, lambda: _sum_of_block(row, length, term), of_long_run), width=1)
 
 
 def _reduce(
@@ -87,7 +69,7 @@ def _reduce(
             def along(term: Callable[[Reader], Vector], combine: Combine, start: float) -> Vector:
                 row = values + lane * length  # noqa: B023 - called at once
                 if combine is operator.add:
-                    return _pairwise_sum(row, length, term)
+                    return _sum_of_run(row, length, term)
                 return fold_along(
                     length, lambda at, count: term(functools.partial(load, row + at, count)), combine, start
                 )
@@ -124,7 +106,7 @@ def total_of_run(values: Pointer, length: Operand) -> Operand:
         totals(values, 1, length, 1, out, 1.0)
         return out[0]
 
-    return either(length <= _BLOCK, lambda: _sum_of_block(values, length, lambda read: read(0.0)), of_long_run)
+    return either(length <= BLOCK, lambda: _sum_of_block(values, length, lambda read: read(0.0)), of_long_run)
 
 
 @Native

@@ -66,7 +66,7 @@ class _Description:
         owner = getattr(item, "__self__", None)
         if isinstance(owner, np.ufunc) or type(owner).__module__.startswith("scipy.stats"):
             return repr(owner) if isinstance(owner, np.ufunc) else type(owner).__name__, item.__name__
-        if type(item).__module__.startswith("numpy.lib"):  # np.r_
+        if type(item).__module__.startswith("numpy.lib") or type(item).__name__.endswith("_gen"):  # np.r_, stats.t
             return type(item).__name__
         module = item.__name__ if isinstance(item, types.ModuleType) else getattr(item, "__module__", None)
         name = getattr(item, "__qualname__", getattr(item, "__name__", None))
