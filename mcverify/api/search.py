@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 _USUAL_BUDGET = 300  # times the experiment's usual replicates
 _LEAST_BUDGET = 1000
-_JUDGING_SHARE = 0.15
+JUDGING_SHARE = 0.15
 _MOST_COMMANDS = 5
 _JUDGED = ("verdict", "replicates", "claimed", "estimate", "mcse", "lower", "upper", "tightness")
 _TYPES = {
@@ -204,7 +204,7 @@ def search_with(
             Store(folder / "search").clear()
         options.overwrite = False
         budget = ((request.budget or count * _usual_budget(trials)) - FIRST_REPLICATES) // count
-        judging = int(float(f"{_JUDGING_SHARE * budget:.2g}"))
+        judging = int(float(f"{JUDGING_SHARE * budget:.2g}"))
         searches = [Search(trials, request.box, group, maximize) for group in request.groups]
         winners = [one.others | one.worst_values(budget - judging) for one in searches]
     plan = request.plan_for(winners, replicates=judging)

@@ -19,7 +19,8 @@ Scorer = Callable[[np.ndarray, int], np.ndarray]
 
 _KEPT = 3  # a race keeps one point in this many, after each round
 _NEAREST = 1e-6  # of the candidates that crowd towards a face, as a share of the range
-_FINAL_SHARE = 0.15
+_FINAL_SHARE = 0.2
+_POLISHING_STEPS, _POLISHING_POINTS = 8, 8
 
 
 class Effort(NamedTuple):
@@ -27,6 +28,7 @@ class Effort(NamedTuple):
 
     candidates: int
     exploring_share: float
+    polishing_share: float
     climbers: int
     population: int
     generations: int  # of each stage, after which half of the climbers stop
@@ -35,11 +37,18 @@ class Effort(NamedTuple):
     def for_budget(cls, budget: int, dimension: int) -> "Effort":
         is_low = dimension <= 2
         richness = min((budget / 3e7) ** 0.25, 1.0)
-        candidates = 2 ** round(math.log2(max(1024 * richness**2, 16)))
+        candidates = 2 ** round(math.log2(max(1024 * richness**1.5, 16)))
         climbers = 2 ** max(round(math.log2((8 if is_low else 2) * richness)), 0)
         population = 8 + 2 * math.floor(2 * math.log(dimension))
         generations = math.ceil((2 + 2.5 * min(dimension, 40)) * max(richness, 0.25) ** 0.5)
-        return cls(candidates, 0.4 if is_low else 0.1, climbers, population, generations if is_low else 2 * generations)
+        return cls(
+            candidates=candidates,
+            exploring_share=0.35 if is_low else 0.1,
+            polishing_share=0.2 if is_low else 0.0,
+            climbers=climbers,
+            population=population,
+            generations=generations if is_low else 2 * generations,
+        )
 
 
 def highest_point(score: Scorer, box: Box, budget: int, seed: int) -> np.ndarray | None:
@@ -57,10 +66,13 @@ def highest_point(score: Scorer, box: Box, budget: int, seed: int) -> np.ndarray
         cmaes.CMA(start, step, seed=int(rng.integers(2**31)), population_size=effort.population)
         for start, step in _starts(ranked, candidates, effort.climbers)
     ]
-    final = int(budget * _FINAL_SHARE)
-    reached = _climb(score, climbers, effort, budget - exploring - final)
+    final, polishing = int(budget * _FINAL_SHARE), int(budget * effort.polishing_share)
+    reached, tried = _climb(score, climbers, effort, budget - exploring - final - polishing)
     finalists = _race(score, _distinct(np.vstack([reached, ranked[: effort.climbers]]), box), final, survivors=1)
-    return finalists[0] if len(finalists) else ranked[0]
+    best = finalists[0] if len(finalists) else ranked[0]
+    if polishing < _POLISHING_STEPS * (_POLISHING_POINTS + 1):
+        return best
+    return _polish(score, best, _spacing(best, np.vstack([candidates, tried]), effort.population), polishing, rng)
 
 
 def _candidates(dimension: int, count: int, rng: np.random.Generator) -> np.ndarray:
@@ -101,6 +113,12 @@ def _race(score: Scorer, points: np.ndarray, budget: int, survivors: int) -> np.
     return points[order]
 
 
+def _spacing(point: np.ndarray, others: np.ndarray, neighbours: int) -> float:
+    """A step along each axis that reaches this many of the other points."""
+    distances = np.sort(np.linalg.norm(others - point, axis=1)) / math.sqrt(len(point))
+    return float(np.clip(distances[min(neighbours, len(distances) - 1)], 1e-12, 0.25))
+
+
 def _starts(ranked: np.ndarray, candidates: np.ndarray, count: int) -> list[tuple[np.ndarray, float]]:
     """The best points that are not each other's neighbours, each with a first step that reaches its own."""
     starts: list[tuple[np.ndarray, float]] = []
@@ -108,25 +126,25 @@ def _starts(ranked: np.ndarray, candidates: np.ndarray, count: int) -> list[tupl
     for point in ranked:
         if len(starts) == count:
             break
-        distances = np.sort(np.linalg.norm(candidates - point, axis=1)) / math.sqrt(dimension)
-        step = min(float(distances[min(3, len(distances) - 1)]), 0.25)
+        step = _spacing(point, candidates, 3)
         if all(np.linalg.norm(point - other) / math.sqrt(dimension) > reach for other, reach in starts):
-            starts.append((point.copy(), max(step, 1e-12)))
+            starts.append((point.copy(), step))
     return starts
 
 
-def _climb(score: Scorer, climbers: list[cmaes.CMA], effort: Effort, budget: int) -> np.ndarray:
-    """Returns the last centre of each climber, and the best points of its last generation."""
+def _climb(score: Scorer, climbers: list[cmaes.CMA], effort: Effort, budget: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns the last centre of each climber with the best points of its last generation, and all that were tried."""
     stages = len(climbers).bit_length()
     # Later generations compare closer points, and so get more replicates.
     shares = np.geomspace(1, 4, stages * effort.generations)
     budgets = (budget * shares / shares.sum()).reshape(stages, effort.generations)
-    reached = []
+    reached, tried = [], []
     for stage_budgets in budgets:
         for generation_budget in stage_budgets:
             points = np.clip([[climber.ask() for _ in range(effort.population)] for climber in climbers], 0, 1)
             replicates = max(int(generation_budget) // (len(climbers) * effort.population), 1)
-            scores = score(points.reshape(-1, points.shape[2]), replicates).reshape(points.shape[:2])
+            tried.append(points.reshape(-1, points.shape[2]))
+            scores = score(tried[-1], replicates).reshape(points.shape[:2])
             for climber, own_points, own_scores in zip(climbers, points, scores, strict=True):
                 climber.tell(list(zip(own_points, -own_scores, strict=True)))
         best = np.argsort(-scores, axis=1, kind="stable")[:, :2]
@@ -135,4 +153,14 @@ def _climb(score: Scorer, climbers: list[cmaes.CMA], effort: Effort, budget: int
         for place in standing[going_on:]:
             reached += [np.clip(climbers[place].mean, 0, 1), *points[place, best[place, : 1 if going_on else 2]]]
         climbers = [climbers[place] for place in standing[:going_on]]
-    return np.array(reached[::-1])
+    return np.array(reached[::-1]), np.vstack(tried)
+
+
+def _polish(score: Scorer, best: np.ndarray, reach: float, budget: int, rng: np.random.Generator) -> np.ndarray:
+    """A worst case is often at the brink of a jump, from which CMA-ES keeps its distance. This closes in on it."""
+    design = qmc.Sobol(len(best), rng=rng)
+    for _ in range(_POLISHING_STEPS):
+        points = np.vstack([best, np.clip(best + reach * (2 * design.random(_POLISHING_POINTS) - 1), 0, 1)])
+        best = points[np.argmax(score(points, budget // _POLISHING_STEPS // len(points)))]
+        reach *= 1.5 if np.abs(best - points[0]).max() > 0.75 * reach else 0.4
+    return best
