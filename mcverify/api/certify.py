@@ -13,13 +13,14 @@ from mcverify.api.ranges import FIRST_REPLICATES, Request, table_of
 from mcverify.engine.options import Options, take_options
 from mcverify.engine.ranges.feedback import DeclarationTest
 from mcverify.engine.ranges.forecast import Cost, forecast
-from mcverify.engine.ranges.tiling import MAX_TILES, POSSIBLE, Tile, Tiling
+from mcverify.engine.ranges.tiling import CERTAIN, MAX_TILES, POSSIBLE, Tile, Tiling
 from mcverify.errors import option
 from mcverify.evidence.ranges.bounds import Geometry
 from mcverify.evidence.records import Record
 from mcverify.evidence.verdicts import VERDICTS
 from mcverify.model.experiment import Experiment, InPython
 from mcverify.results.terminal.overview import MAX_ROWS
+from mcverify.storage.findings import write_finding
 from mcverify.study import certifiable
 from mcverify.study.plan import refuse_reserved_names
 from mcverify.study.ranges import Box, Over, Values
@@ -34,8 +35,8 @@ _LEAST_BUDGET = 1000
 _HOPELESS = 3  # times the budget, in a forecast
 _TYPES = {
     **dict.fromkeys(("claim", "verdict", "note", "command"), pa.string()),
-    **dict.fromkeys(("group", "tiles", "replicates", "failed"), pa.int64()),
-    **dict.fromkeys(("claimed", "worst", "estimate", "lower", "upper", "delta"), pa.float64()),
+    **dict.fromkeys(("group", "tiles", "replicates"), pa.int64()),
+    **dict.fromkeys(("claimed", "worst", "estimate", "mcse", "lower", "upper"), pa.float64()),
     "fallacy": pa.bool_(),
 }
 
@@ -53,6 +54,7 @@ class Proof:
     claim: str
     box: Box
     worst_row: int
+    delta: float
     is_tested: bool  # whether the declarations were tested against the code
 
     @property
@@ -83,13 +85,12 @@ class Proof:
             others = "".join(f", {n} = {formatting.setting(row[n])}" for n in names if n not in self.box.names)
             place = ", ".join(f"{name} = {row[name]}" for name in self.box.names)
             lines += [f"{self.claim} over {self.box}{others}: {row['verdict']}", *_details(row, place), ""]
-        basis = (
-            "which passed a test against the code" if self.is_tested else "which could not be tested against the code"
-        )
-        lines.append(f"The chance that any of this is wrong is at most delta = {rows[0]['delta']:g}.")
-        if any(row["verdict"] != "violated" for row in rows):
-            lines.append(f"It rests on the declaration of {' and '.join(self.box.names)}, {basis}.")
-        return formatting.printable("\n".join(lines))
+        if any(row["estimate"] is not None for row in rows):
+            lines.append(f"The chance that any of this is wrong is at most delta = {self.delta:g}.")
+        if any(row["estimate"] is not None and row["verdict"] != "violated" for row in rows):
+            basis = "passed a test against the code" if self.is_tested else "is taken on trust"
+            lines.append(f"It rests on the declaration of {' and '.join(self.box.names)}, which {basis}.")
+        return formatting.printable("\n".join(lines).rstrip())
 
 
 def _limit(level: float, direction: int, claimed: float) -> str:
@@ -114,9 +115,12 @@ def _details(row: dict[str, Any], place: str) -> list[str]:
             f"At {place} the probability is {shown}; {claimed} is claimed. To run that setting:",
             f"  {row['command']}",
         ]
-    elif row["estimate"] is not None:
+    elif row["estimate"] is None:
+        return [f"  {row['note']}"]
+    else:
+        estimate = formatting.with_error(row["estimate"], row["mcse"])
         lines.append(f"The probability is at least {limit('worst', -1)} everywhere; {claimed} is claimed.")
-        lines.append(f"The limit is weakest around {place}, where the estimate is {formatting.level(row['estimate'])}.")
+        lines.append(f"The limit is weakest around {place}, where the estimate is {estimate}.")
     lines += [row["note"]] if row["note"] else []
     return [f"  {line}" for line in [*lines, f"It took {count} and {row['replicates']:,} replicates."]]
 
@@ -210,7 +214,7 @@ def certify_with(
         from mcverify.results.report.ranges import save
 
         files.write_parquet(proof.tiles, folder / "tiles.parquet")
-        files.write_parquet(proof.table, folder / "certify.parquet")
+        write_finding(folder, "certify", proof.table, repr(proof))
         save(proof._draw, folder, "certify")
     return proof
 
@@ -236,17 +240,19 @@ def _task(request: Request, others: Values) -> _Task:
 
 def _failed(tile: Tile) -> int:
     """Or between the two ends of a bound that is a bracket."""
-    return int((tile.counts[:, POSSIBLE] - tile.counts[:, 0]).max())
+    return int((tile.counts[:, POSSIBLE] - tile.counts[:, CERTAIN]).max())
 
 
 def _note(tiling: Tiling, cost: Cost | None) -> str:
     if tiling.verdict != "undecided":
         return ""
     if cost is not None:
-        cure = "Narrow the ranges, fix some coordinates" if cost.tiles > MAX_TILES else f"Raise {option('replicates')}"
+        cure = f"Narrow the ranges, raise {option('replicates')}"
+        if cost.tiles > MAX_TILES:
+            cure = f"The limit is {MAX_TILES:,} tiles: narrow the ranges, fix some coordinates"
         return (
             f"It was not attempted: it would take about {cost.tiles:.0e} tiles and {cost.replicates:.0e} replicates, "
-            f"or more, and the limit is {MAX_TILES:,} tiles. {cure}, or look for a counterexample with search."
+            f"or more. {cure}, or look for a counterexample with search."
         )
     tile, allowed = tiling.weakest, tiling.claim.failure[0]
     if tiling.claim.exact:
@@ -276,11 +282,11 @@ def _proof(request: Request, tilings: list[Tiling], costs: list[Cost | None], is
                 "claimed": tiling.claim.level[1],
                 "worst": 1 - tiling.weakest.greatest,
                 "estimate": 1 - telling.estimate,
+                "mcse": math.sqrt(telling.estimate * (1 - telling.estimate) / max(telling.replicates, 1)),
                 "lower": 1 - telling.most,
                 "upper": 1 - telling.least,
                 "tiles": len(tiling.tiles),
                 "replicates": tiling.spent,
-                "delta": request.plan.study.delta,
                 "fallacy": tiling.claim.fallacy,
                 "note": _note(tiling, cost),
                 "command": request.command(settings[-1], replicates),
@@ -301,5 +307,6 @@ def _proof(request: Request, tilings: list[Tiling], costs: list[Cost | None], is
         claim=request.claim,
         box=box,
         worst_row=worst,
+        delta=request.plan.study.delta,
         is_tested=is_tested,
     )

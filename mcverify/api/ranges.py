@@ -19,7 +19,7 @@ from mcverify.evidence.records import Record
 from mcverify.evidence.summary import column_of
 from mcverify.model.experiment import Experiment
 from mcverify.model.parameters import column_value, plain, validated
-from mcverify.storage.figure_files import refuse_foreign_figure, remove_figure
+from mcverify.storage.findings import refuse_foreign_figure, remove_figure
 from mcverify.storage.folder import refuse_foreign_table
 from mcverify.study.cell_records import RecordMaker
 from mcverify.study.changes import with_changes
@@ -28,8 +28,8 @@ from mcverify.study.plan import Plan, make_plan
 from mcverify.study.ranges import Box, Over, Values
 from mcverify.study.schema import Study
 
-FIRST_REPLICATES = 32  # of one cell. They show that the code runs, and later that it has not changed
-_FIRST_TRIES = 30
+FIRST_REPLICATES = 48  # of a few cells. They show that the code runs, and later that it has not changed
+_FIRST_CELLS, _FIRST_TRIES = 3, 30
 _FLAGLESS_KEYS = ("bounds", "common_draws", "delta")  # of a study, which `mcverify run` cannot be given
 
 
@@ -79,17 +79,24 @@ class Request:
         return plan
 
     def _first_plan(self) -> tuple[Values, Plan]:
-        """A plan of one setting that the experiment accepts. A rule such as k ≤ n may exclude much of the box."""
+        """A plan of a few settings, and the first of them. A rule such as k ≤ n may exclude much of the box."""
         points = np.random.default_rng(0).random((_FIRST_TRIES, len(self.box.free)))
-        points[0] = 0.3 + 0.4 * points[0]
-        errors = []
+        points[:_FIRST_CELLS] = np.array([[0.4], [0.05], [0.85]]) + 0.1 * points[:_FIRST_CELLS]
+        keys: dict[str, Any] = {"replicates": FIRST_REPLICATES // _FIRST_CELLS, "keep": 0, "outcomes": []}
+        accepted, errors = [], []
         for point in points:
             values = self.groups[0] | self.box.values_at(point)
             try:
-                return values, self.plan_for([values], replicates=FIRST_REPLICATES, keep=0, outcomes=[])
+                plan = self.plan_for([values], **keys)
+                RecordMaker(plan).planned(plan.setting_for(values), None)
+                accepted.append(values)
             except InputError as error:
                 errors.append(error)
-        raise errors[0]
+            if len(accepted) == _FIRST_CELLS:
+                break
+        if not accepted:
+            raise errors[0]
+        return accepted[0], self.plan_for(accepted, **keys)
 
     def require_budget(self, least: int) -> None:
         """`least` is for each group."""

@@ -23,6 +23,7 @@ from mcverify.model.experiment import Experiment
 from mcverify.model.functions.runner import PYTHON
 from mcverify.results.result import Result
 from mcverify.results.terminal import overview
+from mcverify.storage.findings import write_finding
 from mcverify.storage.folder import Store
 from mcverify.study.plan import refuse_reserved_names
 from mcverify.study.ranges import Box, Over, Values
@@ -40,7 +41,7 @@ _JUDGED = ("verdict", "replicates", "claimed", "estimate", "mcse", "lower", "upp
 _TYPES = {
     **dict.fromkeys(_JUDGED, pa.float64()),
     **dict.fromkeys(("cell", "claim", "verdict", "command"), pa.string()),
-    **dict.fromkeys(("group", "step", "replicates"), pa.int64()),
+    **dict.fromkeys(("group", "search_step", "replicates", "failed"), pa.int64()),
     **dict.fromkeys(("constant", "appears_constant", "rough_estimate"), pa.float64()),
 }
 
@@ -198,7 +199,7 @@ def search_with(
     request.plan.has_sketches = maximize == "tightness"
     if folder:
         Store(folder / "search").refuse_foreign_files()
-    tables = {"search.parquet": ["claim", "verdict", "command"], "trials.parquet": ["step", "rough_estimate"]}
+    tables = {"search.parquet": ["claim", "verdict", "command"], "trials.parquet": ["search_step", "rough_estimate"]}
     with request.trials(folder, tables) as trials:
         if folder and options.overwrite:
             Store(folder / "search").clear()
@@ -216,7 +217,7 @@ def search_with(
         from mcverify.results.report.ranges import save
 
         files.write_parquet(found.trials, folder / "trials.parquet")
-        files.write_parquet(found.table, folder / "search.parquet")
+        write_finding(folder, "search", found.table, repr(found))
         save(found._draw, folder, "search")
     return found
 
@@ -261,6 +262,10 @@ def _found(request: Request, searches: list[Search], winners: list[Values], resu
     worst = max(range(len(rows)), key=ranks.__getitem__)
     refusals = [error for one in searches for error in one.refusals]
     notes = [f"Left out {formatting.count(len(refusals), 'trial')}, as when {refusals[0]}"] if refusals else []
+    if failed := sum(trial["failed"] for trial in tried):
+        notes.append(
+            f"{formatting.count(failed, 'replicate')} failed in the trials, and did not count against the claim."
+        )
     return Found(
         parameters=winners[worst],
         result=result,

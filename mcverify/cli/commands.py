@@ -125,7 +125,13 @@ def list_command(name: Annotated[str | None, typer.Argument(metavar="[NAME]")] =
 def show(folder: Folder) -> None:
     """Print a run's verdicts, or how far it has got."""
     with reporting():
-        display_in_full(mc.load(folder))
+        from mcverify.storage.findings import findings_in
+
+        findings = findings_in(folder)
+        if findings:
+            print(printable("\n\n".join(findings)))
+        if not findings or (folder / "run.json").exists():
+            display_in_full(mc.load(folder))
 
 
 @app.command()

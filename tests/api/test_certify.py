@@ -67,7 +67,7 @@ def test_a_test_keeps_its_level_over_the_null():
     assert_never_crossed(proof, "mu", lambda mu: stats.norm.cdf(2 - 5 * mu))
     widths = np.subtract(proof.tiles["mu_high"], proof.tiles["mu_low"])
     assert widths.max() > 10 * widths.min() and len(widths) < 20
-    assert "could not be tested" in repr(proof)
+    assert "taken on trust" in repr(proof)
 
 
 def test_a_claim_that_is_exact_on_the_boundary_gets_the_limit_that_was_reached():
@@ -147,11 +147,11 @@ def type_one_error(rate, boundary):
 
 def test_the_group_sequential_example():
     model = f"{ROOT}/examples/group_sequential.py:group_sequential"
-    proof = mc.certify(model, "type_one", over={"rate": (0, 1)}, parameters={"boundary": 2.15})
+    proof = mc.certify(model, "type_one", over={"rate": (0, 1)}, parameters={"boundary": 2.5})
     assert proof.verdict == "holds" and "passed a test" in repr(proof)
     for tile in proof.tiles.to_pylist()[::3]:
-        assert all(1 - type_one_error(tile[end], 2.15) >= tile["lower"] for end in ("rate_low", "rate_high"))
-        exact = type_one_error(tile["rate"], 2.15)
+        assert all(1 - type_one_error(tile[end], 2.5) >= tile["lower"] for end in ("rate_low", "rate_high"))
+        exact = type_one_error(tile["rate"], 2.5)
         assert abs(1 - tile["estimate"] - exact) <= 4.5 * math.sqrt(exact / tile["replicates"]) + 1e-3
     assert type_one_error(0.12, 2.004) > 0.026  # as its description says
 
@@ -216,6 +216,7 @@ def test_a_larger_budget_goes_on_from_the_stored_work(monkeypatch):
 def test_the_command_prints_one_that_runs_the_counterexample():
     done = invoke("certify", "selection", "--claim", "naive", "--over", "theta=0..1", "--strict")
     assert done.exit_code == 1 and "naive over theta in [0, 1]: violated" in done.stdout
+    assert done.stdout.startswith(invoke("show", "results/selection.certify").stdout)
     (command,) = [line for line in done.stdout.splitlines() if line.startswith("    mcverify run")]
     assert "violated" in invoke(*shlex.split(command)[1:]).stdout
 

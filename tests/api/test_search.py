@@ -98,6 +98,27 @@ def test_settings_that_the_experiment_refuses_are_left_out():
     assert "rho = 1.0 was refused" in repr(found)
 
 
+def test_replicates_that_fail_are_counted_and_do_not_attract_the_search():
+    @mc.experiment(compile=False)
+    def partly(rng, k: int = 1) -> float:
+        return rng.choice(10, k, replace=False).sum()
+
+    bounds = {"small": {"outcome": "value", "at_most": 40, "level": 0.5}}
+    found = mc.search(partly, "small", over={"k": (1, 30)}, bounds=bounds, replicates=1500, threads=1)
+    assert (found.parameters, found.verdict) == ({"k": 10}, "violated")
+    assert f"{sum(found.trials['failed'].to_pylist())} replicates failed" in repr(found)
+
+
+def test_a_comparison_is_attacked_at_its_worst_method():
+    trial = mc.comparison(truth=0, compile=False)(lambda rng, n=5, step=1.0: rng.normal(0, step, n))
+    trial.method(lambda data, step, n: mc.Estimate(data.mean(), se=step / n**0.5), name="knows_sd")
+    trial.method(lambda data, n: mc.Estimate(data.mean(), se=1 / n**0.5), name="assumes_one")
+    bounds = {"covering": {"outcome": "covers", "level": 0.95}}
+    found = mc.search(trial, "covering", over={"step": (0.5, 3)}, bounds=bounds, replicates=4000, threads=1, out="out")
+    assert found.verdict == "violated" and found.parameters["step"] > 2
+    assert_rate(found.table.to_pylist()[0], 1 - 2 * stats.norm.sf(range_models.Z / found.parameters["step"]))
+
+
 def test_an_interrupted_search_resumes_with_the_same_bits(monkeypatch):
     keys = {"over": {"p": (0, 1), "n": (5, 500)}, "replicates": 30_000}
     whole, evaluate, counts = mc.search(proportion, "wilson", threads=1, **keys), Evaluator.evaluate, []
@@ -115,7 +136,7 @@ def test_an_interrupted_search_resumes_with_the_same_bits(monkeypatch):
     with pytest.raises(mc.InputError, match="holds no run"):
         mc.load("out")
     resumed = mc.search(proportion, "wilson", out="out", threads=2, **keys)
-    assert sum(counts) == len(whole.trials) + 3  # no trial ran twice; each start has a first cell, and one a winner
+    assert sum(counts) == len(whole.trials) + 7  # no trial ran twice; each start has 3 first cells, and one a winner
     assert (resumed.trials, resumed.table) == (whole.trials, whole.table)
     assert pq.read_table("out/trials.parquet") == whole.trials
     assert mc.load("out/search").summary == whole.result.summary

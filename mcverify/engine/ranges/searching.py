@@ -1,6 +1,5 @@
 """One search: trials of a claim, steered towards where it fares worst."""
 
-import functools
 from typing import Any
 
 import numpy as np
@@ -8,9 +7,14 @@ import numpy as np
 from mcverify.engine.ranges.trials import Reader, Trial, Trials
 from mcverify.errors import InputError
 from mcverify.evidence.ranges.scores import NO_SCORE, Goal, Score, score_of
+from mcverify.evidence.records import Record
 from mcverify.model.parameters import stream_key
 from mcverify.study.plan import describe
 from mcverify.study.ranges import Box, Values
+
+
+def _failures(record: Record) -> int:
+    return max(record.values(series).failed for series in record.outcome_series)
 
 
 class Search:
@@ -21,7 +25,7 @@ class Search:
         self.tried: list[dict[str, Any]] = []
         self.refusals: list[str] = []
         self._trials, self._step = trials, 0
-        self._reader = Reader(goal, functools.partial(score_of, goal=goal))
+        self._reader = Reader(goal, lambda record: (*score_of(record, goal), _failures(record)))
 
     def worst_values(self, budget: int) -> Values:
         from mcverify.engine.ranges.climbing import highest_point  # SciPy's statistics take a second to import
@@ -43,9 +47,11 @@ class Search:
             if isinstance(read, InputError):
                 self.refusals.append(f"{describe(values)} was refused: {read}")
                 continue
-            score = Score(*read)
+            score, failed = Score(*read[:-1]), int(read[-1])
             badness[numbers] = score.badness
             rough = {"claimed": score.claimed, "rough_estimate": score.estimate}
-            self.tried.append({**values, "step": self._step, "replicates": replicates, **rough})
+            self.tried.append(
+                {**values, "search_step": self._step, "replicates": replicates, "failed": failed, **rough}
+            )
         self._step += 1
         return np.array([badness[numbers] for numbers in settings])

@@ -95,7 +95,7 @@ def _entry_for(record: Record, reader: Reader) -> str:
 
 @contextlib.contextmanager
 def open_trials(plan: Plan, folder: Path | None, options: Options) -> Iterator[Trials]:
-    """The plan has one claim, and a few replicates of one cell, by which a resumed run checks its code."""
+    """The plan has one claim, and a few replicates of a few cells, by which a resumed run checks its code."""
     with open_evaluators([(plan, folder)], options) as (evaluator,):
         journal = Journal(folder and folder / "journal", evaluator.is_resumed)
         evaluator.evaluate(list(plan.settings.values()), plan.replicates)

@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from mcverify.evidence.ranges.scores import direction_of
 from mcverify.model.claims import Claim
 from mcverify.results.report import style
-from mcverify.storage import figure_files
+from mcverify.storage import findings
 from mcverify.study.ranges import Box, Coordinate
 from mcverify.util import formatting
 
@@ -52,10 +52,10 @@ def _legend(ax: Axes) -> None:
 def save(draw: Callable[[None, NewFigure], Figure], folder: Path, name: str) -> None:
     figure, contents = draw(None, Figure), {}
     with matplotlib.rc_context(style.RC), warnings.catch_warnings(action="ignore", category=UserWarning):
-        for kind in figure_files.FORMATS:
-            figure.savefig(content := io.BytesIO(), format=kind, metadata={"Author": figure_files.MARK})
+        for kind in findings.FORMATS:
+            figure.savefig(content := io.BytesIO(), format=kind, metadata={"Author": findings.MARK})
             contents[kind] = content.getvalue()
-    figure_files.write_figure(folder, name, contents)
+    findings.write_figure(folder, name, contents)
 
 
 def _numbers(table: pa.Table, column: str, position: int | None = None) -> np.ndarray:
@@ -151,7 +151,9 @@ def envelope(tiles: pa.Table, proofs: pa.Table, group: int, box: Box, ax: Axes |
         if len(box.free) == 2:
             corners = np.stack([low, np.c_[high[:, 0], low[:, 1]], high, np.c_[low[:, 0], high[:, 1]]], axis=1)
             top = min(max(limits.max(), allowed), max(4 * allowed, limits.min()))
-            mosaic = PolyCollection(corners, array=limits, cmap="viridis_r", clim=(0, top), rasterized=True)
+            mosaic = PolyCollection(
+                corners, array=limits, cmap="viridis_r", clim=(min(limits.min(), 0.9 * allowed), top), rasterized=True
+            )
             mosaic.set(edgecolor="white", linewidth=min(0.3, 5 / len(limits) ** 0.5))
             ax.add_collection(mosaic)
             ax.set(xlim=(low[:, 0].min(), high[:, 0].max()), ylim=(low[:, 1].min(), high[:, 1].max()))
@@ -166,7 +168,8 @@ def envelope(tiles: pa.Table, proofs: pa.Table, group: int, box: Box, ax: Axes |
             for first, stop, limit in zip(*np.searchsorted(edges, [low[:, 0], high[:, 0]]), limits, strict=True):
                 heights[first:stop] = np.maximum(heights[first:stop], limit)
             estimates = 1 - _numbers(tiles, "estimate")
-            ax.stairs(heights, edges, baseline=None, color=_BLUE, linewidth=1, label="certified limit")
+            name = "certified limit" if len(box.free) == 1 else "limit, over the rest"
+            ax.stairs(heights, edges, baseline=None, color=_BLUE, linewidth=1, label=name)
             ax.plot(centre[:, 0], estimates, ".", color=style.GREY, markersize=2, label="estimates", rasterized=True)
             ax.axhline(allowed, label="claimed", **_CLAIMED)
             mark, label = 1 - (row["estimate"] or 0), "probability of failure"

@@ -1,14 +1,32 @@
-"""The figure that a search or a certificate leaves in its folder. A mark in its metadata tells it from a user's."""
+"""What a search or a certificate leaves in its folder: a table with its words, and a figure."""
 
+import contextlib
 import os
 from collections.abc import Mapping
 from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from mcverify.errors import InputError, option
 from mcverify.util import files
 
 FORMATS = ("png", "pdf")
-MARK = "Drawn by mcverify"
+MARK = "Drawn by mcverify"  # in a figure's metadata, which tells it from a user's
+_VERBS, _WORDS = ("search", "certify"), b"mcverify.words"
+
+
+def write_finding(folder: Path, verb: str, table: pa.Table, words: str) -> None:
+    files.write_parquet(table.replace_schema_metadata({_WORDS: words}), folder / f"{verb}.parquet")
+
+
+def findings_in(folder: Path) -> list[str]:
+    """Each in words."""
+    found = []
+    for verb in _VERBS:
+        with contextlib.suppress(*files.DAMAGE):
+            found.append(pq.read_schema(folder / f"{verb}.parquet").metadata[_WORDS].decode())
+    return found
 
 
 def _is_ours(path: Path) -> bool:
