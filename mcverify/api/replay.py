@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from mcverify.engine.jobs import JobMaker
 from mcverify.engine.spot_check import spot_check
@@ -96,6 +97,7 @@ def replay(
     (10,)
     """
     stop_if_loading()
+    cell, replicate = (value.as_py() if isinstance(value, pa.Scalar) else value for value in (cell, replicate))
     result = _study_holding(load(run) if isinstance(run, str | Path) else run, cell)
     record, manifest = result.record(cell), result.manifest
     replicate = _first_rare_witness(result, record) if replicate is None else replicate

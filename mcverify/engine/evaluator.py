@@ -18,6 +18,7 @@ from mcverify.evidence import summary
 from mcverify.evidence.accumulator import is_plain
 from mcverify.evidence.records import Record
 from mcverify.inputs.tables import Table
+from mcverify.model import data_files
 from mcverify.model.experiment import Simulation
 from mcverify.results.result import Result
 from mcverify.storage import compatibility
@@ -144,7 +145,10 @@ class Evaluator:
         experiment, seed = self.plan.experiment, self.plan.study.seed
         unready = JobMaker(experiment, experiment.simulation, seed)
         cells = [unready.cell(self.settings[name], record) for name, record in self.run.records.items()]
-        simulation = experiment.ready(cells, mode)
+        with data_files.noting_reads(experiment.files_read) if self.plan.identity.digest else contextlib.nullcontext():
+            simulation = experiment.ready(cells, mode)
+        if self._folder:
+            self.run.manifest.files |= data_files.digests_of(experiment.files_read)
         self.jobs = JobMaker(experiment, simulation, seed)
         self.run.manifest.record_code(simulation)
         for record in self.run.records.values():

@@ -15,6 +15,7 @@ VERDICTS = (
 )  # fmt: skip
 # What each guaranteed verdict becomes when its interval is only asymptotic.
 APPARENT = {"violated": "appears_violated", "matches": "appears_to_match", "holds": "appears_to_hold"}
+RETIRED = "this claim is no longer in the code or the study"
 FINITE_SAMPLE, ASYMPTOTIC = "finite-sample", "asymptotic"
 
 

@@ -38,6 +38,7 @@ class Claim(NamedTuple):
     vacuous: str = ""
     fallacy: bool = False
     estimated: bool = False
+    is_retired: bool = False  # it has left the code or the study, and a stored run keeps it as it last stood
     curve: tuple[float, ...] | None = None  # the bound at each position of an array
     position: int | None = None
     method: Method | None = None

@@ -207,6 +207,7 @@ class Experiment:
         self.description = inspect.cleandoc(simulation.__doc__ or "")
         self.claims: dict[str, Rule] = {}
         self.constants: dict[str, Rule] = {}
+        self.files_read: set[str] = set()  # remembered, since code that keeps a cache opens its file only once
 
     def claim(self, function: Callable[..., Claim]) -> Callable[..., Claim]:
         """Register a claim under the function's name. Its docstring is the statement in words.

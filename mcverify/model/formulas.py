@@ -74,6 +74,8 @@ class Formula:
     def _check(self, node: ast.AST) -> None:
         if isinstance(node, ast.BitXor):
             raise InputError(f"{self.place}: write a power with **, not ^")
+        if isinstance(node, ast.BoolOp | ast.BitAnd | ast.BitOr | ast.Not):
+            raise InputError(f"{self.place}: write (a) * (b) for `and`, max(a, b) for `or`, and 1 - (a) for `not`")
         if isinstance(node, ast.Call) and not (isinstance(node.func, ast.Name) and node.func.id in FUNCTIONS):
             raise InputError(f"{self.place}: {unknown('function', ast.unparse(node.func), FUNCTIONS)}")
         is_number = isinstance(node, ast.Constant) and type(node.value) in (int, float)

@@ -115,6 +115,8 @@ def validated(model: type[Model], values: Mapping[str, Any], noun: str, **contex
     advice = error["msg"].removeprefix("Input ")
     if isinstance(error["input"], list) and name in numeric_fields(model) and noun == "parameter":
         advice += "; to try several values, put them under [grid]"
+    if error["type"] == "int_from_float" and noun == "parameter":
+        advice = f"should be a whole number; if it need not be, declare it in the function as `{name}: float`"
     raise InputError(f"{noun} {name} = {brief(values.get(name, error['input']))}: {advice}")
 
 

@@ -3,8 +3,14 @@
 from pathlib import Path
 
 from mcverify.errors import InputError, option
+from mcverify.model.data_files import digests_of
 from mcverify.model.identity import Identity
 from mcverify.storage.manifest import FORMAT_VERSION, Manifest
+
+
+def _changed_file(before: dict[str, str], now: dict[str, str]) -> str:
+    changed = [path for path, digest in now.items() if before.get(path, digest) != digest]
+    return f"{changed[0]}, a file that the code reads, has changed" if changed else ""
 
 
 def code_change(manifest: Manifest, identity: Identity) -> str:
@@ -13,6 +19,8 @@ def code_change(manifest: Manifest, identity: Identity) -> str:
         return f"it was stored by mcverify {manifest.versions['mcverify']}, and only that release can add to it"
     if manifest.fingerprint != identity.digest:
         return "the simulation's code, or data that it reads, has changed"
+    if reason := _changed_file(manifest.files, digests_of(manifest.files)):
+        return reason
     for part, revision in identity.revisions.items():
         if (stored := manifest.revisions.get(part, revision)) != revision:
             return (
@@ -33,6 +41,8 @@ def conflict(old: Manifest, new: Manifest) -> str:
     for label, digest in new.tables.items():
         if old.tables.get(label, digest) != digest:
             return f"the data in {label} has changed"
+    if reason := _changed_file(old.files, new.files):
+        return reason
     if new.mode and old.mode != new.mode:
         return f"its code ran in the mode {old.mode!r}, not {new.mode!r}"
     return code_change(old, Identity(new.fingerprint, new.revisions))

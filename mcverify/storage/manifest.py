@@ -42,6 +42,7 @@ class Manifest:
     fingerprint: str = ""  # of the user's code and the data that it reaches
     revisions: dict[str, int] = field(default_factory=dict)  # of our own code
     tables: dict[str, str] = field(default_factory=dict)  # the digest of each table, by its label
+    files: dict[str, str] = field(default_factory=dict)  # the digest of each file that the code itself reads
     table_shapes: dict[str, str] = field(default_factory=dict)  # what was read of each, in words
     devices: list[str] = field(default_factory=list)
     shard: list[int] | None = None
@@ -58,6 +59,7 @@ class Manifest:
         for used in (*other.earlier_versions, other.versions):
             if used != self.versions and used not in self.earlier_versions:
                 self.earlier_versions.append(used)
+        self.files = other.files | self.files
         self.devices = sorted({*self.devices, *other.devices})
         self.tables, self.table_shapes = other.tables | self.tables, other.table_shapes | self.table_shapes
 

@@ -116,6 +116,8 @@ class RecordMaker:
                 record.claims[name] = self._claim_in_mode(name, scope, lengths, is_rare)
             elif name in experiment.claims or name in self.plan.bounds:  # it now needs a parameter that the cell lacks
                 record.claims.pop(name, None)
+            elif name in record.claims:
+                record.claims[name] = record.claims[name]._replace(is_retired=True)
         order = dict.fromkeys([*(name for name in experiment.claims if name in record.claims), *record.claims])
         record.claims = {name: record.claims[name] for name in order}
         record.constants = {name: scope.constants[name] for name in experiment.constants if name in scope.constants}
@@ -201,7 +203,9 @@ class RecordMaker:
 
     def _with_its_premise(self, claim: Claim, scope: Scope) -> Claim:
         """A claim about outcomes that are not always defined is about the replicates where they are."""
-        if claim.given is not None:
+        if (
+            claim.given is not None or self.methods
+        ):  # a method that gives an interval only at times has failed at others
             return claim
         declared = self.experiment.outcomes
         names = self._outcomes_in(filter(None, (claim.outcome, claim.bottom)))

@@ -77,3 +77,4 @@ def test_curves_of_several_lengths_resume_shard_and_replay():
     row = whole.replicates().to_pylist()[-1]
     assert mc.replay(whole, row["cell"], row["replicate"]).outcomes["path"].tolist() == row["path"]
     assert len(row["path"]) == 7
+    assert mc.replay(whole, whole.summary["cell"][0], whole.summary["index"][1]).replicate == 1

@@ -170,6 +170,7 @@ def test_a_formula_reads_each_cells_parameters():
     [
         ({"outcome": "u - qq", "at_most": 0}, "unknown name 'qq'"),
         ({"outcome": "uu", "at_most": 0}, "unknown outcome 'uu': did you mean 'u'"),
+        ({"outcome": "u > 0.2 and v > 0.2", "level": 0.5}, "for `and`"),
         ({"outcome": "tag + 1", "at_most": 0}, "holds no outcome"),
         ({"outcome": "sum(u)", "at_most": 0}, "cannot be computed from outcomes"),
         ({"outcome": "u", "at_most": [1, 2, 3]}, "3 values, but u is one number"),

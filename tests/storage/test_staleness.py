@@ -37,7 +37,7 @@ def test_a_file_that_the_code_reads_may_not_change(cache):
     run_model(out="part1", shard="1/2")
     Path("shift.txt").write_text("100")
     for replicates in (50, 100):
-        with pytest.raises(mc.InputError, match=r"replicate 0 .* has changed.*a file that the code reads"):
+        with pytest.raises(mc.InputError, match=r"shift\.txt, a file that the code reads, has changed"):
             run_model(replicates=replicates)
     with pytest.raises(mc.InputError, match="would differ"):
         mc.replay("run")
@@ -46,6 +46,51 @@ def test_a_file_that_the_code_reads_may_not_change(cache):
         mc.merge(["part1", "part2"], "whole")
     Path("shift.txt").write_text("0")
     assert_same_bits(run_model(replicates=100), run_model(replicates=100, out=None))
+
+
+def test_one_edited_record_among_many_is_noticed():
+    Path("model.py").write_text(
+        MODEL.format(cache="").replace('float(np.loadtxt("shift.txt"))', 'np.load("population.npy")[0]')
+    )
+    np.save("population.npy", np.zeros(5000))
+    run_model()
+    np.save("population.npy", np.arange(5000) // 4999.0)
+    with pytest.raises(mc.InputError, match=r"population\.npy, a file that the code reads, has changed"):
+        run_model()
+
+
+def test_a_file_that_python_does_not_open_is_left_to_the_spot_check():
+    Path("model.py").write_text(
+        "import os\n" + MODEL.format(cache="").replace('float(np.loadtxt("shift.txt"))', 'os.stat("shift.txt").st_size')
+    )
+    Path("shift.txt").write_text("0")
+    run_model()
+    run_model(out="part1", shard="1/2")
+    Path("shift.txt").write_text("100")
+    run_model(out="part2", shard="2/2")
+    for attempt in (run_model, lambda: mc.replay("run"), lambda: mc.merge(["part1", "part2"], "whole")):
+        with pytest.raises(mc.InputError, match=r"replicate 0 .* has changed.*a file that the code reads"):
+            attempt()
+
+
+def test_a_log_that_the_code_writes_is_not_its_data():
+    logging = 'Path("log.txt").write_text(str(time.time())) * 0.0 * len(Path("log.txt").read_text())'
+    Path("model.py").write_text(
+        "import time\nfrom pathlib import Path\n"
+        + MODEL.format(cache="").replace('float(np.loadtxt("shift.txt"))', logging)
+    )
+    run_model()
+    assert run_model(replicates=100).manifest.files == {}
+
+
+def test_a_claim_that_has_gone_is_marked_and_fails_no_strict_run():
+    for name, limit, status in (("false", 0.1, 1), ("true", 9, 0)):
+        Path("study.toml").write_text(
+            f'experiment = "selection"\nclaims = []\nbounds.{name} = {{outcome = "error", at_most = {limit}, level = 0.5}}'
+        )
+        ran = invoke("run", "study.toml", "--replicates", 1000, "--strict")
+        assert ran.exit_code == status
+    assert "violated" in ran.stdout and "this claim is no longer in the code or the study" in ran.stdout
 
 
 def with_limit(limit):

@@ -7,7 +7,7 @@ from typing import ClassVar, Protocol
 from mcverify.evidence.probes import Event, Probe, Series
 from mcverify.evidence.rare.runs import Runs, Target
 from mcverify.evidence.tallies import EventTally, SeriesTally
-from mcverify.evidence.verdicts import APPARENT, Judgement
+from mcverify.evidence.verdicts import APPARENT, RETIRED, Judgement
 from mcverify.model.claims import Bracket, Claim
 from mcverify.model.experiment import Range
 
@@ -77,6 +77,8 @@ class Check(ABC):
             judgement.remark(f"{name} left its declared range [{low:g}, {high:g}]")
         if judgement.failed:
             judgement.remark(f"{judgement.failed:,} failed")
+        if claim.is_retired:
+            judgement.remark(RETIRED)
         return judgement
 
     def is_settled(self, judgement: Judgement) -> bool:

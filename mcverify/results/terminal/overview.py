@@ -18,7 +18,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from mcverify.evidence.verdicts import APPARENT, VERDICTS
+from mcverify.evidence.verdicts import APPARENT, RETIRED, VERDICTS
 from mcverify.results.terminal import comparisons, entries
 from mcverify.util import formatting, spans
 
@@ -193,6 +193,8 @@ def _by_cell(
 
 def is_alarming(row: dict[str, Any]) -> bool:
     """Whether a claim that was expected to be true is, or appears, violated, or none of its replicates had a value."""
+    if RETIRED in row["note"]:
+        return False
     is_violated = row["verdict"] in ("violated", "appears_violated") and not row["fallacy"]
     return is_violated or (0 < row["replicates"] == row["failed"] and row["verdict"] == "undecided")
 

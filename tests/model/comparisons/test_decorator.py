@@ -191,6 +191,14 @@ def test_what_a_method_leaves_out_is_no_failure():
     assert set(result.replicates().to_pandas().query("method != 'bare'")["status"]) == {"ok"}
 
 
+def test_an_interval_that_is_given_only_when_it_covers_earns_no_holds():
+    sample = mc.comparison(truth=0, compile=False)(lambda rng: rng.normal())
+    sample.method(lambda data: mc.Estimate(data, se=1.0) if abs(data) < 1.2 else data, name="choosy")
+    (row,) = run(sample, 2000, bounds={"covers": {"outcome": "covers", "level": 0.97}}).summary.to_pylist()
+    assert (row["verdict"], row["replicates"]) == ("undecided", 2000)
+    assert row["failed"] == pytest.approx(2000 * 0.2301, rel=0.15)
+
+
 @pytest.mark.parametrize(
     ("returned", "message", "has_bias"),
     [
