@@ -10,7 +10,9 @@ from mcverify.results.terminal import overview
 
 HERE = Path(__file__).parent
 COLUMNS = ["claim", "verdict", "fallacy", "replicates", "claimed", "estimate", "mcse", "lower", "upper", "bound"]
+MORE = ["tightness", "claimed_failure", "failure", "failure_mcse"]  # the last three are of rare mode
 FIGURES = [
+    ("tightness", "union_in_the_tail", "tail", {}),
     ("tightness", "erm", "bound", {"claim": "uniform_deviation"}),
     ("tightness", "selection", "coverage", {"claim": "naive"}),
     ("tightness", "wald", "coverage", {"claim": "fixed_dimension"}),
@@ -26,7 +28,7 @@ FIGURES = [
 def summary_rows(name: str, result: mc.Result) -> list[dict[str, object]]:
     settings = overview.telling(result)
     return [
-        {"study": name, "settings": overview.label(row, settings)} | {key: row[key] for key in (*COLUMNS, "tightness")}
+        {"study": name, "settings": overview.label(row, settings)} | {key: row.get(key) for key in (*COLUMNS, *MORE)}
         for row in result.summary.to_pylist()
     ]
 

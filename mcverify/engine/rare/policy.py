@@ -101,7 +101,7 @@ def _has_only_raised(pilot: Route) -> bool:
 
 def _halvings_within(pilot: Route, budget: int) -> int:
     """A budget that cannot pay for the least number of runs gets smaller ones."""
-    room = budget - pilot.evaluations
+    room = max(budget - pilot.evaluations, pilot.evaluations)  # with less, nearly all would die out
     return next((h for h in range(_MOST_HALVINGS) if pilot.thinned(h).cost(LEAST_RUNS) <= room), _MOST_HALVINGS)
 
 

@@ -106,6 +106,8 @@ class RareCheck(ProbabilityCheck):
         elif not estimates.do_agree(values):
             carrying = estimates.carrying_runs(values)
             judgement.remark(f"the runs disagree too much to trust: about {carrying:.0f} of them carry the estimate")
+            if runs.halvings:
+                judgement.remark("a larger budget of evaluations would give larger runs")
         elif not is_out_of_reach:
             self._advise(judgement)
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import awkward_model
 import pytest
+import tails
 from helpers import assert_same_bits, invoke, outcomes
 from models import uniforms
 
@@ -51,6 +52,15 @@ def test_a_cluster_compares_methods_as_one_process_does(client):
     remote, local = mc.run(sample, client=client), mc.run(sample, threads=1)
     assert_same_bits(remote, local)
     assert remote.measures() == local.measures() and remote.messages == local.messages and len(local.messages) == 1
+
+
+def test_a_cluster_gives_the_local_far_tail(client):
+    keys = {
+        "rare": True,
+        "parameters": {"n": 4},
+        "bounds": {"tail": {"outcome": "value", "at_most": 4, "failure": 1e-4}},
+    }
+    assert mc.run(tails.normal_mean, client=client, **keys).summary == mc.run(tails.normal_mean, **keys).summary
 
 
 def test_a_cluster_gives_the_local_search_and_certificate(client):

@@ -14,6 +14,9 @@ import mcverify as mc
 from mcverify.engine.rare import pilot
 from mcverify.evidence.rare import estimates
 from mcverify.evidence.rare.runs import LENIENT
+from mcverify.kernels.rare import tape as tapes
+from mcverify.kernels.rare.generator import SteeredRng
+from mcverify.kernels.rare.tape import Tape
 
 
 def assert_failure(row, exact, precision=0.05):
@@ -195,12 +198,12 @@ def test_draws_that_outrun_the_chains_memory_leave_no_bias(monkeypatch):
 
 
 @mc.experiment(batch=True)
-def hierarchy(rng, spread: float = 3.0):
+def hierarchy(rng):
     centre = rng.laplace()
-    if (centre < -spread * 3).any():
+    if (centre < -9).any():
         raise ValueError("too low")
     x = rng.normal(mc.each(centre), size=4)
-    return centre + 0 * x.mean(axis=1)
+    return np.maximum(centre, x.mean(axis=1) - 10)
 
 
 def test_a_batch_function_is_steered_and_one_lanes_exception_fails_it_alone():
@@ -211,6 +214,23 @@ def test_a_batch_function_is_steered_and_one_lanes_exception_fails_it_alone():
     assert row["verdict"] == "violated" and 0 < row["failed"] < 30 and "too low" in row["note"]
     assert sample.outcomes["value"] == sample.data["centre"] == sample.data["rng.laplace"] > 20
     assert sample.data["x"].shape == (4,)
+
+
+def test_compiled_code_makes_the_steered_draws_that_python_does():
+    @mc.experiment(compile=True)
+    def medley(rng: mc.Rng) -> float:
+        shape = rng.gamma(2.5) + rng.beta(2.0, 3.0, size=2).sum() + rng.standard_t(3.0) ** 2
+        counts = rng.poisson(shape) + rng.binomial(9, rng.random(3)).sum() + rng.integers(5) + rng.permutation(4)[0]
+        return counts + rng.laplace(np.arange(2.0), shape)[1] + rng.choice(3, p=np.array([0.2, 0.3, 0.5]))
+
+    cell = mc.Cell(medley.parameters(), np.uint64(1), 1, (True,))
+    simulation, tape, out = medley.ready([cell], None)(cell), Tape(20, 8), np.empty((1, 20))
+    tape.latents[:], tape.tags[:] = 2 * np.random.default_rng(1).normal(size=(20, 8)), np.arange(20)
+    simulation.program.function = None  # so that no lane can be left to Python
+    assert simulation.steered(tape, out)() is None
+    for lane in range(20):
+        tapes.begin(tape.address, lane)
+        assert out[0, lane] == pytest.approx(medley(SteeredRng(tape)), rel=1e-12)
 
 
 def test_plain_python_that_sometimes_raises():
