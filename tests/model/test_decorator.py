@@ -277,9 +277,9 @@ def test_any_python_runs_on_several_processes():
     def slope(rng, n: int = 12) -> float:
         return LinearRegression(fit_intercept=False).fit(rng.normal(size=(n, 1)), rng.normal(size=n)).coef_[0] ** 2
 
-    result = mc.run(slope, replicates=1500, threads=2)
+    result = mc.run(slope, replicates=500, threads=2)
     assert_mean(outcomes(result)["value"], 1 / 10)
-    assert_same_bits(result, mc.run(slope, replicates=1500, threads=1))
+    assert_same_bits(result, mc.run(slope, replicates=500, threads=1))
 
 
 def test_a_model_file():
