@@ -59,13 +59,17 @@ def _argument(slot: Any, words: Iterator[Value], helper_for: Callable[[Any], Any
     return Array(kind, fields._getvalue()).view([next(words) for _ in range(slot.ndim)])
 
 
+def _widened(item: Operand) -> Operand:
+    return cast(item, types.float64) if getattr(item, "type", None) == types.float32 else item
+
+
 def _as_outcomes(returns: Returns, returned: Value) -> Operand:
     """One type for whatever is returned. If it is not the outcomes, Python will say what is wrong."""
     if isinstance(returned.type, types.Optional):
         returned = cast(returned, returned.type.type)
     items = as_operand(returned) if isinstance(returned.type, types.BaseTuple) else (returned,)
     try:
-        values = [as_array(item) for item in items]
+        values = [as_array(_widened(item)) for item in items]
     except NotCovered:
         values = []
     is_named_so = getattr(returned.type, "fields", returns.names) == returns.names

@@ -1,6 +1,7 @@
 """Before a function first runs, a few replicates are computed twice in Python, and once more by its machine code."""
 
 import contextlib
+import copy
 import math
 import types
 import warnings
@@ -22,6 +23,7 @@ _REPLICATES = 8  # of each cell
 _USUAL_SECONDS = 0.1  # after which no further replicate is begun, unless nothing has been learnt yet
 _MOST_SECONDS = 0.8
 _MOST_SECONDS_OF_PLAIN = 4.0  # a slow replicate is checked too
+_SENTINELS, _BETWEEN_SENTINELS = 32, 50
 _MOST_TRIES = 200
 _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING = 1e-6, 1e-9
 _SEEDS = (1_618_033_988, 2_718_281_828)  # of the global generators; nobody's favourites
@@ -29,15 +31,44 @@ _MISTAKES = (NameError, AttributeError, ImportError, WrongOutcomes)  # these are
 
 
 def _differing_row(first: np.ndarray, second: np.ndarray) -> int | None:
+    if first.tobytes() == second.tobytes():  # as is usual, and far quicker to tell
+        return None
     rows = np.flatnonzero(~np.isclose(first, second, _RELATIVE_ROUNDING, _ABSOLUTE_ROUNDING, equal_nan=True))
     return int(rows[0]) if rows.size else None
+
+
+def unrepeatable(name: str, outcome: str, first: float, second: float) -> InputError:
+    return InputError(
+        f"{name} gave two results from the same draws: {outcome} was {first:.10g}, and then {second:.10g}. A replicate "
+        "may depend only on `rng` and the parameters, and not on a clock, another generator, or a variable that an "
+        f"earlier replicate changed. {randomness.CURE}"
+    )
+
+
+class Sentinels:
+    """A few replicates that are computed again as a plain function runs: it may change a global only rarely."""
+
+    def __init__(self, name: str, program: Program, key: np.uint64) -> None:
+        self.name, self.program, self.key = name, program, key
+        self._kept: list[tuple[int, np.ndarray]] = []
+        self._seen = 0  # replicates
+
+    def after(self, first: int, count: int, out: np.ndarray) -> None:
+        rows, earlier, generators = len(self.program.rows), self._seen, [Rng(self.key)]
+        self._seen += count
+        self._kept += [(first + at, out[:rows, at].copy()) for at in range(min(count, _SENTINELS - len(self._kept)))]
+        for turn in range(earlier // _BETWEEN_SENTINELS, self._seen // _BETWEEN_SENTINELS):
+            (replicate, before), now = self._kept[turn % len(self._kept)], np.empty(rows)
+            self.program.fill_one(generators, replicate, now, lambda *_: None)
+            if (row := _differing_row(before, now)) is not None:
+                raise unrepeatable(self.name, self.program.rows[row], before[row], now[row])
 
 
 class FirstChecks:
     """Raises InputError for a function that cannot give a sound run. `difference` is set if machine code cannot."""
 
     def __init__(self, function: Function, held: Sequence[tuple[Any, Any]], generators: int, must_draw: bool) -> None:
-        self.name = function.__name__
+        self.name, self.home = function.__name__, function.__module__ or "__main__"
         self.start = Place(function.__code__.co_filename, function.__code__.co_firstlineno)
         self.held = held
         self.keys = [np.uint64(index + 1) for index in range(generators)]
@@ -52,6 +83,8 @@ class FirstChecks:
         before = [randomness.state_of(generator) for _, generator in self.held]
         try:
             with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), contextlib.suppress(Stop):
+                for program in programs[:1]:
+                    self._watch_seeds(program)
                 self._run(programs)
         except RunError as error:
             raise InputError(f"{self.name}: {error}") from None
@@ -67,6 +100,18 @@ class FirstChecks:
             raise InputError(
                 f"{self.name} fails in every replicate: {describe_exception(self.errors[0], self.start.file)}"
             )
+
+    def _watch_seeds(self, program: Program) -> None:
+        seeds, twin = randomness.SeedWatch(self.home), copy.copy(program)
+        twin.function = seeds.watched(program.function)
+        twin.arguments = {name: seeds.watched(value) for name, value in program.arguments.items()}
+        if seeds.is_needed:
+            for replicate, seed in enumerate(_SEEDS):
+                seeds.replicate = replicate
+                with randomness.globals_seeded(seed):
+                    self._in_python(twin, replicate)
+            seeds.refuse_a_repeat()
+            self._watch = Stopwatch()
 
     def _run(self, programs: Sequence[Program]) -> None:
         for replicate in range(_MOST_TRIES):
@@ -108,11 +153,7 @@ class FirstChecks:
         if has_advanced and (is_reseeded or row is not None or replicate == 0):
             self._refuse_global_draws(program, replicate, is_reseeded, is_felt=row is not None)
         if row is not None:
-            raise InputError(
-                f"{self.name} gave two results from the same draws: {program.rows[row]} was {columns[0][row]:.10g}, "
-                f"and then {columns[1][row]:.10g}. A replicate may depend only on `rng` and the parameters, and not on "
-                f"a clock, another generator, or a variable that an earlier replicate changed. {randomness.CURE}"
-            )
+            raise unrepeatable(self.name, program.rows[row], columns[0][row], columns[1][row])
         if program.compiled and self.difference is None:
             self._compare(program, replicate, column, errors)
 

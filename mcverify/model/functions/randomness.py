@@ -5,7 +5,7 @@ import contextlib
 import pickle
 import random
 import types
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ import numpy as np
 from mcverify.errors import InputError
 from mcverify.model import reading
 from mcverify.model.compiling.hoisting import effects
+from mcverify.model.compiling.jitted import twin_of
 from mcverify.model.compiling.obstacles import quoted
 from mcverify.model.compiling.references import Function, Place, Reference, is_jitted, reached, references
 from mcverify.model.libraries import is_installed
@@ -22,6 +23,9 @@ CURE = (
     "and give SciPy random_state=rng and scikit-learn random_state=rng.integers(2**32)."
 )
 _GENERATORS = (np.random.Generator, np.random.RandomState, random.Random)
+# Not `Generator`, which helpers name in `isinstance`: it is made from one of these.
+_MAKERS = (np.random.default_rng, np.random.RandomState, random.Random, np.random.PCG64, np.random.PCG64DXSM)
+_MAKERS += (np.random.MT19937, np.random.Philox, np.random.SFC64)  # type: ignore[assignment]
 _RESEEDING = {"seed", "set_state", "setstate"}
 _HARMLESS = {"get_state", "getstate"}
 
@@ -55,6 +59,45 @@ def refuse_unseeded_generator(function: Function) -> None:
             raise InputError(
                 f"{quoted(Place(function.__code__.co_filename, call.lineno))}\nThis gives other numbers in each "
                 "process. For a design that is drawn once, give a seed, as in np.random.default_rng(1)."
+            )
+
+
+class SeedWatch:
+    """Finds a helper that makes the same generator in two replicates, and so gives them the same data."""
+
+    def __init__(self, home: str) -> None:
+        self.home = home
+        self.replicate = 0
+        self.is_needed = False
+        self._first_made: dict[tuple[Place, bytes], int] = {}  # in which replicate
+        self._repeated: Place | None = None
+
+    def watched(self, item: Any) -> Any:
+        """A twin of a function, whose helpers report the generators that they make. A cached one is left alone."""
+        return twin_of(item, self.home, self._reporting) if isinstance(item, Function) else item
+
+    def _reporting(self, reference: Reference) -> Callable[..., Any] | None:
+        maker = reference.values[-1]
+        if not any(maker is item for item in _MAKERS):
+            return None
+        self.is_needed = True
+
+        def make(*arguments: Any, **keywords: Any) -> Any:
+            made = maker(*arguments, **keywords)
+            if not any(made is item for item in (*arguments, *keywords.values())):  # default_rng(rng) is rng
+                state = pickle.dumps(made.state) if isinstance(made, np.random.BitGenerator) else state_of(made)
+                if self._first_made.setdefault((reference.place, state), self.replicate) != self.replicate:
+                    self._repeated = reference.place
+            return made
+
+        return make
+
+    def refuse_a_repeat(self) -> None:
+        if self._repeated:
+            raise InputError(
+                f"{quoted(self._repeated)}\nThis helper makes a generator with the same seed in every replicate, so "
+                "they all get the same numbers from it. Pass it `rng`, and draw from that. If it makes a design that "
+                "is meant to be fixed, call it from @experiment.prepare."
             )
 
 

@@ -10,6 +10,7 @@ from mcverify.errors import describe_exception
 from mcverify.kernels.random.rng import GENERATOR_NAME
 from mcverify.model.experiment import Cell, Raised, Simulation
 from mcverify.model.functions.cells import Cells
+from mcverify.model.functions.first_checks import Sentinels
 from mcverify.model.functions.runner import Runner
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class FunctionSimulation(Simulation):
     def __init__(self, cell: Cell) -> None:
         super().__init__(cell)
         self.program = self.runner.program(self.cells.case(cell.parameters))
+        self._sentinels = Sentinels(self.runner.name, self.program, cell.key)
 
     @classmethod
     def lengths(cls, parameters: Any) -> dict[str, int]:
@@ -45,6 +47,8 @@ class FunctionSimulation(Simulation):
                 raised.append((replicate, self.describe(error)))
 
         self.program.fill([self.cell.key], first, count, out, on_failure)
+        if self.program.compiled is None:  # machine code can change no global
+            self._sentinels.after(first, count, out)
         return raised[0] if raised else None
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:

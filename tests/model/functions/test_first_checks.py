@@ -1,5 +1,6 @@
 """Functions that could only give a wrong verdict are refused before anything is written."""
 
+import functools
 import random
 import sys
 from pathlib import Path
@@ -79,6 +80,14 @@ def remembers(rng) -> float:
     return rng.random() + len(CALLS)
 
 
+def simulate(n, seed=0):
+    return np.random.default_rng(seed).normal(size=n)
+
+
+def seeded_helper(rng) -> float:
+    return rng.choice(simulate(5))
+
+
 def own_generator(rng) -> float:
     return np.random.default_rng(1).random()
 
@@ -111,6 +120,7 @@ def several(rng):
         (hidden_reseeding, r'"ed"\)\(1\)\nThis reseeds'),
         (unseeded, "two results from the same draws: value was"),
         (remembers, "two results from the same draws"),
+        (seeded_helper, r"default_rng\(seed\).normal\(size=n\)\nThis helper makes a generator with the same seed"),
         (own_generator, "never draws from `rng`"),
         (typo, r"NameError: name 'undefined' is not defined \(test_first_checks.py, line"),
         (exits, r"called sys.exit\(0\)"),
@@ -134,6 +144,30 @@ def test_a_library_may_advance_a_global_generator_which_is_then_put_back():
     np.random.seed(3)
     harmless.ready([mc.Cell(harmless.parameters(), np.uint64(1), 0, (True,))], None)
     assert np.random.random() == np.random.RandomState(3).random()
+
+
+def test_a_helper_may_be_given_rng_or_a_seed_from_it_or_be_cached():
+    design = functools.cache(simulate)
+
+    @mc.experiment(compile=False)
+    def sound(rng) -> float:
+        return (simulate(1, rng) + simulate(1, rng.integers(2**32)) + 0 * design(1))[0]
+
+    assert outcomes(mc.run(sound, replicates=400, threads=1))["value"]["sd"] == pytest.approx(2**0.5, rel=0.15)
+
+
+def test_a_global_that_changes_only_in_rare_replicates_stops_the_run():
+    state = {"step": 1.0}
+
+    @mc.experiment(compile=False)
+    def shrinking(rng) -> float:
+        x = rng.normal()
+        if abs(x) > 3:
+            state["step"] /= 2
+        return x * state["step"]
+
+    with pytest.raises(mc.InputError, match="two results from the same draws"):
+        mc.run(shrinking, replicates=5000, threads=1)
 
 
 def test_compiled_code_that_differs_from_its_python_runs_as_python():
