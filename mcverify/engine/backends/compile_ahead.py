@@ -7,11 +7,13 @@ Nothing waits for a helper, except where both want the same kernel, and nothing 
 import contextlib
 import functools
 import multiprocessing
+import sys
 import threading
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
+import cloudpickle
 import numpy as np
 
 from mcverify.engine.backends import child
@@ -49,12 +51,21 @@ def _tallying() -> Rehearsal:
     return _Zeros, job
 
 
+def _is_a_built_in_class(simulation: type[Simulation]) -> bool:
+    """A helper can import it. A function's simulation is made as the run starts, and compiles quickly."""
+    module = simulation.__module__
+    return (
+        module.startswith("mcverify.experiments.")
+        and getattr(sys.modules[module], simulation.__name__, None) is simulation
+    )
+
+
 def rehearsals_for(plans: Sequence[Plan]) -> list[Rehearsal]:
     """The tallies, and then the built-in experiments from the last back, while this process starts from the first."""
     found: dict[type[Simulation], Job] = {}
     for plan in sorted(plans[1:], key=lambda plan: -plan.memory):  # so that each has its smallest study
         simulation = plan.experiment.simulation
-        if simulation.__module__.startswith("mcverify.experiments.") and plan.settings:
+        if _is_a_built_in_class(simulation) and plan.settings:
             maker, setting = JobMaker(plan.experiment, simulation, plan.study.seed), next(iter(plan.settings.values()))
             outcomes = tuple(name for name, outcome in plan.experiment.outcomes.items() if not outcome.costly)
             found[simulation] = maker.job(plan.name, setting, outcomes, (None,), spans.span(0, _REPLICATES))
@@ -81,9 +92,10 @@ class _Helpers:
             if self._is_too_late:
                 return
             self._is_too_late = True
-            rehearsals = rehearsals_for(self.plans)
-            count = min(self.most, len(rehearsals))
-            with contextlib.suppress(OSError):  # no more processes are allowed
+            # This is called in the middle of a compilation, which must not fail for want of help.
+            with contextlib.suppress(Exception):
+                rehearsals = rehearsals_for(self.plans)
+                count = min(self.most, len(rehearsals))
                 for helper in range(count):
                     self._processes.append(_started(rehearsals[helper::count]))
 
@@ -97,9 +109,7 @@ class _Helpers:
 
 
 def _started(rehearsals: list[Rehearsal]) -> tuple[BaseProcess, Connection]:
-    import cloudpickle
-
-    from mcverify.engine.backends import processes  # a warm start needs neither
+    from mcverify.engine.backends import processes  # a warm start needs none
 
     their_lifeline, lifeline = multiprocessing.Pipe(duplex=False)
     with their_lifeline, processes.ctrl_c_held_back():
