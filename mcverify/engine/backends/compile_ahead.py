@@ -29,6 +29,7 @@ from mcverify.util import spans
 
 Rehearsal = tuple[type[Simulation], Job]
 _REPLICATES = 2
+_MOST_BYTES = 1 << 27  # a larger cell is not set up twice
 
 
 class _Zeros(Simulation):
@@ -61,16 +62,17 @@ def _is_a_built_in_class(simulation: type[Simulation]) -> bool:
 
 
 def rehearsals_for(plans: Sequence[Plan]) -> list[Rehearsal]:
-    """The tallies, and then the built-in experiments from the last back, while this process starts from the first."""
-    found: dict[type[Simulation], Job] = {}
-    for plan in sorted(plans[1:], key=lambda plan: -plan.memory):  # so that each has its smallest study
+    """The tallies, and then the built-in studies from the last back, while this process starts from the first."""
+    rehearsals = []
+    for plan in plans[:0:-1]:
         simulation = plan.experiment.simulation
-        if _is_a_built_in_class(simulation) and plan.settings:
+        is_first = simulation is plans[0].experiment.simulation
+        if _is_a_built_in_class(simulation) and not is_first and plan.settings and plan.memory < _MOST_BYTES:
             maker, setting = JobMaker(plan.experiment, simulation, plan.study.seed), next(iter(plan.settings.values()))
             outcomes = tuple(name for name, outcome in plan.experiment.outcomes.items() if not outcome.costly)
-            found[simulation] = maker.job(plan.name, setting, outcomes, (None,), spans.span(0, _REPLICATES))
-    later = list(dict.fromkeys(plan.experiment.simulation for plan in plans))[:0:-1]
-    rehearsals = [(simulation, found[simulation]) for simulation in later if simulation in found]
+            rehearsals.append(
+                (simulation, maker.job(plan.name, setting, outcomes, (None,), spans.span(0, _REPLICATES)))
+            )
     return rehearsals if cache.has_entries(counting.tally_block) else [_tallying(), *rehearsals]
 
 

@@ -2,9 +2,7 @@
 
 import contextlib
 import functools
-import sys
 import time
-import types
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
@@ -21,6 +19,7 @@ from mcverify.model.functions.cells import Cells
 from mcverify.model.functions.program import WrongOutcomes, exit_error, outcomes_in
 from mcverify.model.functions.runner import Case
 from mcverify.model.functions.simulations import FunctionSimulation
+from mcverify.model.functions.tracing import tracing
 from mcverify.util import position
 
 if TYPE_CHECKING:
@@ -49,29 +48,6 @@ def quietly() -> Iterator[None]:
     """For trials, whose warnings are not the run's."""
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), randomness.globals_seeded(1):
         yield
-
-
-class Trace(NamedTuple):
-    arrays: dict[str, np.ndarray]  # the function's local ones, as it left them
-    draws: list[tuple[str, np.ndarray]]
-
-
-@contextlib.contextmanager
-def _tracing(function: Function, kind: type[BatchRng] = BatchRng) -> Iterator[Trace]:
-    trace, methods = Trace({}, []), {getattr(kind, name).__code__: name for name in METHODS}
-
-    def watch(frame: types.FrameType, event: str, value: Any) -> None:
-        if event == "return" and frame.f_code is function.__code__:
-            trace.arrays.update({name: item for name, item in frame.f_locals.items() if isinstance(item, np.ndarray)})
-        elif event == "return" and frame.f_code in methods and value is not None:
-            trace.draws.append((f"rng.{methods[frame.f_code]}", value.copy()))
-
-    previous = sys.getprofile()
-    sys.setprofile(watch)
-    try:
-        yield trace
-    finally:
-        sys.setprofile(previous)
 
 
 class Trial(NamedTuple):
@@ -118,15 +94,16 @@ def trial_of(function: Function, call: BatchCall) -> Trial:
     """From the first small batch that succeeds, of streams that no run uses. `call` runs `function`."""
     deadline = time.perf_counter() + _MOST_SECONDS
     for first in range(_MOST_TRIES):
+        rng = _MeasuringRng(first)
         try:
-            with quietly(), _tracing(function) as trace:
-                outcomes = call(rng := _MeasuringRng(first))
+            with quietly(), tracing(function, [rng]) as trace:
+                outcomes = call(rng)
         except (MemoryError, InputError):
             raise
         except (Exception, SystemExit) as error:
             failure = error
         else:
-            widths = {name: array.size // FEW for name, array in trace.arrays.items() if array.shape[:1] == (FEW,)}
+            widths = {name: array.size // FEW for name, array in trace.arrays().items() if array.shape[:1] == (FEW,)}
             return Trial(
                 shapes=[values.shape[1:] for values in outcomes],
                 widths=widths,
@@ -257,17 +234,10 @@ class BatchSimulation(FunctionSimulation):
 
     def _data_of(self, rng: BatchRng, row: int) -> dict[str, np.ndarray]:
         # The replay's outcomes carry an exception's message; the data up to that point is the clue.
-        with (
-            np.errstate(all="ignore"),
-            _tracing(self.cells.function, type(rng)) as trace,
-            contextlib.suppress(Exception),
-        ):
+        with np.errstate(all="ignore"), tracing(self.cells.function, [rng]) as trace, contextlib.suppress(Exception):
             self._call(rng)
         found = {
             name: array[row] if name in self._trial.widths and array.shape[:1] == (rng.replicates,) else array
-            for name, array in trace.arrays.items()
+            for name, array in trace.arrays().items()
         }
-        drawn: dict[str, list[np.ndarray]] = {}
-        for name, values in trace.draws:
-            drawn.setdefault(name, []).append(np.ravel(values[row]))
-        return found | {name: np.concatenate(parts) for name, parts in drawn.items()}
+        return found | trace.drawn(row)

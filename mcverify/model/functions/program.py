@@ -1,8 +1,6 @@
 """A user's function with one cell's arguments, which fills blocks of replicates as machine code or in Python."""
 
 import contextlib
-import sys
-import types
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,9 +10,9 @@ from numpy.random import Generator
 from mcverify.errors import RunError
 from mcverify.kernels.compiler.machine_code import MachineCode
 from mcverify.kernels.random import buffered
-from mcverify.kernels.random.generator.methods import METHODS
 from mcverify.kernels.random.rng import Rng
 from mcverify.model.compiling.frames import Frame, Returns
+from mcverify.model.functions.tracing import tracing
 from mcverify.util import position
 
 OnFailure = Callable[[int, Exception], None]  # is given a replicate, and the exception that it raised
@@ -117,28 +115,13 @@ class Program:
 
     def trace_with(self, generators: Sequence[Generator]) -> dict[str, np.ndarray]:
         """Run the function in Python. Returns its local arrays as it left them, and what it drew."""
-        found: dict[str, Any] = {}
-        drawn: dict[str, list[Any]] = {}
-        methods = {getattr(type(rng), name).__code__: name for rng in generators for name in METHODS}
-
-        def watch(frame: types.FrameType, event: str, value: Any) -> None:
-            if event == "return" and frame.f_code is self.function.__code__:
-                found.update(frame.f_locals)
-            elif event == "return" and frame.f_code in methods and value is not None:
-                is_inner = frame.f_back is not None and frame.f_back.f_code in methods
-                if not is_inner:
-                    drawn.setdefault(f"rng.{methods[frame.f_code]}", []).append(np.array(value).ravel())
-
-        previous = sys.getprofile()
-        sys.setprofile(watch)
-        try:
-            # The replay's outcomes carry an exception's message; the data up to that point is the clue.
-            with np.errstate(all="ignore"), contextlib.suppress(Exception):
-                self.function(*generators, **self.arguments)
-        finally:
-            sys.setprofile(previous)
-        numbers = {k: np.array(v) for k, v in found.items() if isinstance(v, np.ndarray | np.number | float)}
-        return numbers | {name: np.concatenate(values) for name, values in drawn.items()}
+        # The replay's outcomes carry an exception's message; the data up to that point is the clue.
+        with np.errstate(all="ignore"), tracing(self.function, generators) as trace, contextlib.suppress(Exception):
+            self.function(*generators, **self.arguments)
+        kinds = np.ndarray | np.number | float
+        return {
+            name: np.array(item) for name, item in trace.variables.items() if isinstance(item, kinds)
+        } | trace.drawn()
 
 
 def exit_error(replicate: int, error: SystemExit) -> RunError:

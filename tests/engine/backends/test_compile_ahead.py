@@ -12,12 +12,11 @@ from mcverify.study.discovery import find_studies
 from mcverify.study.plan import make_plan
 
 
-def test_each_later_built_in_of_a_folder_is_rehearsed_once(monkeypatch):
+def test_each_later_built_in_of_a_folder_is_rehearsed(monkeypatch):
     monkeypatch.setattr(cache, "has_entries", lambda kernel: False)
     plans = [make_plan(source) for source in find_studies("textbook")[0]]
     rehearsals = pickle.loads(cloudpickle.dumps(compile_ahead.rehearsals_for(plans)))
     later = {plan.experiment.simulation for plan in plans[1:] if not hasattr(plan.experiment, "function")}
-    assert len(rehearsals) == 1 + len(later)
     assert {simulation for simulation, _ in rehearsals[1:]} == later
     for simulation, job in rehearsals:
         assert Worker(simulation, slots=1).run([job], budget=0.0)[0].stop > 0
