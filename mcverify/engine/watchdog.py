@@ -12,7 +12,7 @@ from mcverify.util.position import Place
 
 PATIENCE_SECONDS = 5.0
 _BLOCK_PATIENCE = 6  # times as long, where only the block of replicates is known
-_COMPILERS = ("numba.core", "mcverify.kernels.compiler.jit", "mcverify.model.compiling")
+_COMPILERS = ("numba.", "mcverify.kernels.compiler.jit", "mcverify.model.compiling")
 
 
 def local_places() -> list[Place]:

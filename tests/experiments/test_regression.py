@@ -114,7 +114,7 @@ def test_folds_are_not_independent():
     assert_mean(
         outcomes(result)["variance_of_mean"], np.var(kept["test_error"].to_numpy() - kept["vc_limit"].to_numpy())
     )
-    assert rows(result)["independent_folds"]["verdict"] == "violated"
+    assert rows(result)["independent_folds"]["verdict"] == "appears_violated"
 
 
 def test_wald_intervals_lose_coverage_as_the_theory_says():
