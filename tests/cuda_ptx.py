@@ -34,8 +34,8 @@ def launches():
     def set_up(experiment):
         return experiment.simulation(mc.Cell(experiment.parameters(), KEY, 1, (True,) * 14))
 
-    for name, wanted in (("selection", 1), ("selection_all", 2**14 - 1)):
-        yield name, selection_kernels.kernel_for(wanted), (KEY, 0, 1, set_up(selection).model, (0.1, 0.1), floats(2))
+    for name, wanted, alphas in (("selection", 1, None), ("selection_all", 2**14 - 1, (0.05, 0.04))):
+        yield name, selection_kernels.kernel_for(wanted, alphas), (KEY, 0, 1, set_up(selection).model, floats(2))
     model = set_up(erm_finite).model
     yield "erm_finite", erm_kernels.kernel_for(2**11 - 1), (KEY, 0, 1, model, floats(2), floats(2), 0)
     yield "erm_picked", erm_kernels.picked_totals, (KEY, 0, 1, 1, integers(2, np.uint8), floats(2))

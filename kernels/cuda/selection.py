@@ -16,11 +16,11 @@ _simulate_tile = shared(selection.simulate_tile)
 
 
 @functools.cache
-def kernel_for(wanted: int) -> Any:
+def kernel_for(wanted: int, alphas: Alphas) -> Any:
     """Compiled for each set of outcomes, so that what is not needed takes no registers."""
 
     @cuda.jit
-    def simulate(key: Word, first: int, count: int, model: Model, alphas: tuple[float, float], out: Any) -> None:
+    def simulate(key: Word, first: int, count: int, model: Model, out: Any) -> None:
         work = cuda.local.array((WORK_ROWS, 1), np.float64)
         stack = cuda.local.array((STACK_ROWS, SPARE_STACK), np.float64)
         for i in range(cuda.grid(1), count, cuda.gridsize(1)):
@@ -30,6 +30,5 @@ def kernel_for(wanted: int) -> Any:
 
 
 def launcher(key: Word, model: Model, alphas: Alphas, wanted: int) -> Fill:
-    simulate, on_device = kernel_for(wanted), to_device(model._replace(field=to_device(model.field)))
-    levels = alphas or (np.nan, np.nan)  # a kernel cannot take None
-    return lambda first, count, out: simulate[blocks_for(count), THREADS](key, first, count, on_device, levels, out)
+    simulate, on_device = kernel_for(wanted, alphas), to_device(model._replace(field=to_device(model.field)))
+    return lambda first, count, out: simulate[blocks_for(count), THREADS](key, first, count, on_device, out)

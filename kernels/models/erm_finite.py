@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numba import int32
 
-from mcverify.kernels.compiler.jit import Array, Word, inline, kernel, routine, wide
+from mcverify.kernels.compiler.jit import Array, Word, inline, kernel, routine, shared_routine, wide
 from mcverify.kernels.numerics.elementary import as_bits, as_float, fma, log
 from mcverify.kernels.numerics.scratch import TILE, aligned_rows, whole_vectors
 from mcverify.kernels.random import alias, binomials
@@ -198,7 +198,7 @@ def _write(row: int, model: Model, wanted: int, work: Array, out: Array, start: 
             column[lane] = _outcome(row, model, work, lane)
 
 
-@inline
+@shared_routine
 def simulate_tile(
     key: Word, first: int, model: Model, wanted: int, sampled: Array, work: Array, lanes: int,
     out: Array, start: int, stop: int,

@@ -118,7 +118,7 @@ def _lengths(field: Field, window: float, alpha: float, work: Array, out: Array)
         out[lane] = high - low
 
 
-@inline
+@shared_routine
 def simulate_tile(
     key: Word, first: int, model: Model, alphas: Alphas, wanted: int, work: Array, stack: Array, lanes: int,
     out: Array, start: int, stop: int,
