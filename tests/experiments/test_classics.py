@@ -119,3 +119,9 @@ def test_ridge_without_noise_misses_exactly_the_null_space():
     null_part = stats.beta(7.5, 5).expect(math.sqrt)  # its square is a ratio of χ² variables
     assert_mean(outcomes(result)["null_part"], null_part)
     assert outcomes(result)["l2_error"]["mean"] == pytest.approx(outcomes(result)["null_part"]["mean"], abs=1e-6)
+
+
+def test_one_big_jump_far_out_and_with_identical_folds():
+    summary = mc.run("gem/one_big_jump", grid={"rho": [0, 1], "tail": [1e-10]}, precision=0.1).summary.to_pydict()
+    assert summary["verdict"][1] == "violated" != summary["verdict"][0]
+    assert (np.abs(np.subtract(summary["failure"], [1e-10, 5e-10])) < 4 * np.array(summary["failure_mcse"])).all()

@@ -39,7 +39,7 @@ def test_every_claim_of_the_paper_says_something_in_the_gem_study():
     results = mc.run("gem", replicates=40)
     summary = results.summary.to_pandas()
     assert set(summary.query("verdict not in ('vacuous', 'inapplicable')")["claim"]) == set(summary["claim"])
-    assert len(set(summary["claim"])) == 21
+    assert len(set(summary["claim"])) == 22
     errors = results["consistency"].outcomes.to_pandas().query("outcome == 'l2_error' and penalty == 'lasso'")["mean"]
     assert errors.is_monotonic_decreasing
     assert "reconstruction" in invoke("list").stdout and "†" in invoke("list", "generalization").stdout
