@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from mcverify.kernels.library.emitting.symbols import Native, Reals, Whole, pure_function, special
 from mcverify.kernels.library.emitting.values import Operand, Pointer, Variable, call, each, instruction, when
-from mcverify.kernels.library.native.vectors import WIDTH, Vector, fma, load, repeated, store
+from mcverify.kernels.library.native.vectors import WIDTH, Vector, fma, greatest, least, load, repeated, store
 
 _LOG_2_HEAD = 372130559 / 2**29  # short enough for its multiples to be exact
 _LOG_2_TAIL = -4.2009150726810846e-11
@@ -43,6 +43,12 @@ _PROBIT = (
     1.8657458499696055e-14, -1.139351379435706e-16, -3.6817432283575694e-16, 4.405082983392989e-17,
     3.25275413180589e-18, -9.89837611118075e-19, -3.1494076975594577e-21, 9.166096396196052e-21,
 )  # fmt: skip
+# (Φ(x) − ½)/x in x², which gives Φ to within ROUGH_ERROR when x is clipped to ±4.
+_ROUGH = (
+    0.398832828, -0.0661409532, 0.00964154937, -0.00104124148,
+    7.96009214e-05, -4.0134191e-06, 1.18060463e-07, -1.51983711e-09,
+)  # fmt: skip
+ROUGH_ERROR = 2e-4
 
 
 def _polynomial(x: Vector, coefficients: Sequence[float]) -> Vector:
@@ -113,6 +119,12 @@ def _ndtr(x: Vector) -> Vector:
     density = _exp(square * -0.5) * fma(fma(x, x, -square), -0.5, 1.0)
     tail = density * reciprocal * _polynomial((size - 5.0) * reciprocal, _MILLS)
     return x.equals(0.0).choose(x.like(0.5), (x < 0.0).choose(tail, -tail + 1.0))
+
+
+def rough_ndtr(x: Vector) -> Vector:
+    """For values that are not NaN."""
+    clipped = least(greatest(x, x.like(-4.0)), x.like(4.0))
+    return fma(clipped, _polynomial(clipped * clipped, _ROUGH), 0.5)
 
 
 def _ndtri(p: Vector) -> Vector:

@@ -5,7 +5,7 @@ import math
 from numba import types
 
 from mcverify.kernels.library.emitting.arguments import chosen, of_dimensions
-from mcverify.kernels.library.emitting.arrays import as_reals, empty, full
+from mcverify.kernels.library.emitting.arrays import Array, as_reals, elementwise, empty, full
 from mcverify.kernels.library.emitting.stubs import StubType, supplies
 from mcverify.kernels.library.emitting.symbols import special
 from mcverify.kernels.library.emitting.usage import Items
@@ -31,7 +31,9 @@ from mcverify.kernels.library.functions.elementary import exp
 from mcverify.kernels.library.functions.ordering import insertion_point, sort
 from mcverify.kernels.library.functions.reductions import amax
 from mcverify.kernels.library.linear.products import matmul
-from mcverify.kernels.library.statistics.distributions import call_method
+from mcverify.kernels.library.native.normal_fit import two_sided_distance
+from mcverify.kernels.library.native.vectors import WIDTH
+from mcverify.kernels.library.statistics.distributions import call_method, freeze
 from mcverify.kernels.library.statistics.laws import LAWS
 from mcverify.kernels.library.statistics.normal_tests import Significance, reads_p_value, side_of
 
@@ -96,20 +98,35 @@ def _law_named(cdf: Operand) -> str:
     )
 
 
+def _distance(levels: Array, side: int) -> Operand:
+    gaps, share = empty(levels.shape), 1.0 / real(levels.size)
+    for index in each(levels.size):
+        below = levels[index] - real(cast(index, types.int32)) * share  # only a short integer converts as a vector
+        gaps[index] = {0: larger(share - below, below), 1: share - below, -1: below}[side]
+    return amax(gaps)
+
+
+def _distance_from_normal(values: Array, loc: Operand, scale: Operand) -> Operand:
+    loc, scale, last = of_dimensions(loc, 0), of_dimensions(scale, 0), values[values.size - 1]
+    require((abs(loc) < math.inf) & (abs(scale) < math.inf), "the location and the scale must be finite")
+    scores, work = elementwise(lambda value: (value - loc) / scale, values), empty([values.size + WIDTH])
+    is_defined = (last == last) & (scale > 0)
+    return either(is_defined, lambda: two_sided_distance(scores.data, scores.size, work.data), lambda: math.nan)
+
+
 @supplies("scipy.stats.kstest", "scipy.stats.ks_1samp")
 def kstest(
     rvs: Operand, /, cdf: Operand, args: Operand = (), *, alternative: Operand = "two-sided", read: Items = None
 ) -> Significance:
     if not isinstance(args, tuple):
         raise NotCovered("`args` must be a tuple")
-    levels, side = call_method(_law_named(cdf), "cdf", sort(of_dimensions(rvs, 1)), *args), side_of(alternative)
-    n, gaps = levels.size, empty(levels.shape)
-    require(n < 2**31, "the sample is too large")
-    share = 1.0 / real(larger(n, 1))
-    for index in each(n):
-        below = levels[index] - real(cast(index, types.int32)) * share  # only a short integer converts as a vector
-        gaps[index] = {0: larger(share - below, below), 1: share - below, -1: below}[side]
-    distance = select(n > 0, amax(gaps, initial=0.0), math.nan)
+    law, values, side = _law_named(cdf), sort(as_reals(of_dimensions(rvs, 1))), side_of(alternative)
+    n = values.size
+    require((n > 0) & (n < 2**31), "the sample is empty, or too large")
+    if law == "norm" and not side:
+        distance = _distance_from_normal(values, *freeze(law, *args).parameters)
+    else:
+        distance = _distance(call_method(law, "cdf", values, *args), side)
     if not reads_p_value(read):
         return Significance(distance, math.nan)
     return Significance(distance, special("smirnov", n, distance) if side else _two_sided_p_value(n, distance))

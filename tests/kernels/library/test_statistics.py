@@ -47,6 +47,13 @@ def test_kolmogorov_smirnov_in_each_regime():
             )
 
 
+def test_no_rough_cdf_hides_the_largest_gap():
+    rng = np.random.default_rng(3)
+    for n in rng.integers(1, 3000, size=100):  # every gap is nearly the same
+        x = 2 + 3 * special.ndtri((np.arange(n) + 0.5 + 1e-3 * rng.normal(size=n)) / n)
+        compare("stats.kstest(x, 'norm', args=(2, 3)).statistic", {"x": x}, 1e-14)
+
+
 POINTS = np.array([-np.inf, -3, -1e-9, 0, 1e-9, 0.025, 0.3, 0.5, 0.9, 1, 1.5, 2, 7, 10, 40, np.nan])[:, None]
 SHAPES = {
     0: [],
