@@ -316,10 +316,7 @@ def each(*bounds: Operand) -> Iterator[Operand]:
 
 
 def require(condition: Operand, message: str, error: type[Exception] = ValueError) -> None:
-    """Raise, when the code runs, unless the condition holds.
-
-    As in Numba's own code, nothing is released. A user's function has an allocator that then frees everything.
-    """
+    """Raise, when the code runs, unless the condition holds. The allocator of a user's function frees what is held."""
     builder = site().builder
     with builder.if_then(builder.not_(cast(condition, types.boolean).llvm), likely=False):
         site().context.call_conv.return_user_exc(builder, error, (message,))
