@@ -58,6 +58,14 @@ def _count(values: Pending) -> Operand:
     return _sum(Pending(lambda item: item != 0, [values], types.boolean, values.ndim))
 
 
+def _any(values: Pending) -> Operand:
+    return _count(values) > 0
+
+
+def _all(values: Pending) -> Operand:
+    return _count(values) == _size(values)
+
+
 def _position_of_extreme(stub: Stub, values: Pending) -> Operand:
     """A bandit asks this of a few numbers at each step, and waits for the answer. The library's suits long arrays."""
     arrays, is_better = list(values.arrays()), operator.gt if stub.__name__ == "argmax" else operator.lt
@@ -81,10 +89,10 @@ _TOTALS: dict[str, Callable[..., Operand]] = {
     "sum": _sum,
     "mean": _mean,
     "var": _variance,
-    "std": lambda values, ddof=0: sqrt(_variance(values, ddof)),
+    "std": lambda *operands: sqrt(_variance(*operands)),
     "count_nonzero": _count,
-    "any": lambda values: _count(values) > 0,
-    "all": lambda values: _count(values) == _size(values),
+    "any": _any,
+    "all": _all,
 }
 
 

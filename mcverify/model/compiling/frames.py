@@ -38,7 +38,7 @@ class Frame:
         if isinstance(value, np.generic | np.ndarray) and value.ndim == 0:
             value = value.item()
         if type(value) is np.ndarray and value.dtype.kind in "biufc":
-            self._arrays.append(array := np.require(value, value.dtype.newbyteorder("="), "CA"))
+            self._arrays.append(array := np.require(value, value.dtype.newbyteorder("="), ["C", "A"]))
             self._words += [array.ctypes.data, *array.shape]
             return Slot(array.dtype.name, array.ndim)
         if type(value) is float:

@@ -20,7 +20,7 @@ def with_factor(node: ast.Call, value_of: Callable[[ast.expr], Any], holding: Ca
     )
     if not is_plain or not given.keys() >= {"mean", "cov"}:
         return node
-    options = {name: value_of(item) for name, item in given.items() if name not in _NAMES}
+    options = {str(name): value_of(item) for name, item in given.items() if name not in _NAMES}
     if options.get("method") == FACTORED or not all(isinstance(option, str | float) for option in options.values()):
         return node
     try:

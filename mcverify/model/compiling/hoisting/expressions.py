@@ -161,7 +161,7 @@ class Expressions:
 
     def _real(self, node: ast.expr) -> Any:
         """An operand of a division, where a whole number of any size is as good as a real one."""
-        value = ABSENT if _is_literal(node) else self.value_of(node)
+        value: Any = ABSENT if _is_literal(node) else self.value_of(node)
         if value is ABSENT:
             return node if _is_literal(node) else ast.copy_location(self._in_parts(node, Use.READ), node)
         is_huge = type(value) is int and 63 <= value.bit_length() < 1024
@@ -202,8 +202,8 @@ class Expressions:
         callee = ABSENT if is_method and changed else self.value_of(node.func)
         keywords = list(self._keywords(node))
         if isinstance(callee, types.MethodType) and users_function(callee.__func__, self.known.home):
-            function, owner = (self.known.holding(item, node) for item in (callee.__func__, callee.__self__))
-            unbound = ast.copy_location(ast.Call(function, [owner, *node.args], node.keywords), node)
+            method, instance = (self.known.holding(item, node) for item in (callee.__func__, callee.__self__))
+            unbound = ast.copy_location(ast.Call(method, [instance, *node.args], node.keywords), node)
             if call := self._call_to_own(unbound, callee.__func__, keywords):
                 return call
         helper = users_function(callee, self.known.home)
@@ -225,7 +225,7 @@ class Expressions:
         owner = getattr(callee, "__self__", None)
         if isinstance(node.func, ast.Attribute) and (callee is ABSENT or isinstance(owner, np.ndarray | list | dict)):
             use = Use.KEPT if node.func.value in changed else inherited if is_viewing else Use.READ
-            function = ast.Attribute(self.rewrite(node.func.value, use), node.func.attr, ast.Load())
+            function: ast.expr = ast.Attribute(self.rewrite(node.func.value, use), node.func.attr, ast.Load())
         elif type(owner).__name__.endswith("_frozen"):  # stats.t(5).cdf(x) is stats.t.cdf(x, 5)
             return self._call_to_law(node, owner, argument)
         else:

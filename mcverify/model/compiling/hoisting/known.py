@@ -39,7 +39,7 @@ class Known:
         self.scope = {name: value for name, value in visible.items() if name not in self.locals}
         self.varying: set[str] = set()  # the variables that compiled code holds
         self.borrowed: dict[str, object] = {}  # the arguments that the caller knows
-        self._builtins = function.__builtins__
+        self._builtins = function.__builtins__  # type: ignore[attr-defined]
 
     def variables(self) -> dict[str, Any]:
         return {name: self.scope[name] for name in sorted(self.locals) if name in self.scope}

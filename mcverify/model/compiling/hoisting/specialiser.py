@@ -6,6 +6,7 @@ compiled code, with the known values that it reads as extra arguments.
 
 import ast
 import copy
+import functools
 import types
 import warnings
 from collections.abc import Mapping, Sequence
@@ -84,7 +85,7 @@ class Specialiser:
 class _Walk:
     def __init__(self, owner: Specialiser, known: Known, never_known: set[str], callers: tuple[Function, ...]) -> None:
         self.known, self.never_known, self.is_helper = known, never_known, len(callers) > 1
-        self.expressions = Expressions(known, lambda *helper: owner.of_helper(*helper, callers))
+        self.expressions = Expressions(known, functools.partial(owner.of_helper, callers=callers))
         self.written: list[ast.stmt] = []
         self.peels, self.read = owner.peels, frozenset[str]()
 
