@@ -222,15 +222,18 @@ def certify_with(
 def _task(request: Request, others: Values) -> _Task:
     box, plan = request.box, request.plan
 
-    def function_at(values: Values) -> InPython | None:
-        return plan.experiment.in_python(plan.parameters_for(others | values))
+    def function_at(values: Values) -> InPython:
+        function = plan.experiment.in_python(plan.parameters_for(others | values))
+        assert function is not None
+        return function
 
     # An end of a range may be excluded, as 0 is for a rate that must be positive, so these are just inside.
     middle, *ends = (box.values_at(np.full(len(box.free), share)) for share in (0.5, 1e-6, 1 - 1e-6))
     record = request.record_at(others | middle)
     certifiable.require_certifiable(request.claim, record, plan, box)
-    is_tested = function_at(middle) is not None
-    declared = certifiable.Declared(plan, box, record, plan.parameters_for(others | middle), is_tested)
+    parameters = plan.parameters_for(others | middle)
+    is_tested = plan.experiment.in_python(parameters) is not None
+    declared = certifiable.Declared(plan, box, record, parameters, is_tested)
     for values in ends:
         certifiable.require_the_same_claim(request.claim, request.record_at(others | values), record, box)
     if is_tested:

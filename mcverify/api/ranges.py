@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import json
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -111,7 +111,7 @@ class Request:
         return RecordMaker(self.plan).planned(self.plan.setting_for(values), None)
 
     @contextlib.contextmanager
-    def trials(self, out: Path | None, tables: dict[str, Sequence[str]]) -> Iterator[Trials]:
+    def trials(self, out: Path | None, tables: dict[str, list[str]]) -> Iterator[Trials]:
         """`tables` has the files that will be written, each with columns by which an earlier one is known."""
         if out:
             refuse_foreign_figure(out, self.verb)

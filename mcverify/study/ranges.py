@@ -160,7 +160,7 @@ def _annotation(name: str, experiment: Experiment) -> Any:
 
 def _item_types(annotation: Any) -> set[Any]:
     """The types of the items, where the annotation is that of a vector."""
-    arguments = getattr(annotation, "__args__", ())
+    arguments: Any = getattr(annotation, "__args__", ())
     if getattr(annotation, "__origin__", None) in (tuple, list):
         return leaf_types(arguments[0])
     return set().union(*map(_item_types, arguments))

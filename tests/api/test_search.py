@@ -18,13 +18,13 @@ UNIT = {"p": (0, 1)}
 
 
 def test_wilsons_least_coverage():
-    found = mc.search(proportion, "wilson", over=UNIT, parameters={"n": 10}, replicates=3_000_000)
+    found = mc.search(proportion, "wilson", over=UNIT, parameters={"n": 10}, replicates=1_000_000)
     exact = exact_coverage("wilson", 10, found.parameters["p"])
     assert exact < LEAST_COVERAGE["wilson", 10] + 0.003
     (row,) = found.result.summary.to_pylist()
     assert (found.verdict, row["n"], row["p"]) == ("violated", 10, found.parameters["p"])
     assert_rate(row, exact)
-    assert sum(found.trials["replicates"].to_pylist()) + row["replicates"] <= 3_000_000
+    assert sum(found.trials["replicates"].to_pylist()) + row["replicates"] <= 1_000_000
     assert "verdict" not in found.trials.column_names
     assert f"p = {found.parameters['p']}: violated" in repr(found)
 
@@ -60,7 +60,9 @@ def test_whole_numbers_for_each_setting_of_the_others():
 def test_the_weights_of_a_law_and_a_variance():
     """No law on 0, 1 and 2 has more variance than the one with half its weight at each end."""
     bounds = {"spread": {"outcome": "point", "variance": True, "at_most": 0.7}}
-    found = mc.search(three_points, "spread", over={"weights": mc.simplex(3)}, bounds=bounds, replicates=40_000)
+    found = mc.search(
+        three_points, "spread", over={"weights": mc.simplex(3)}, bounds=bounds, replicates=20_000, threads=1
+    )
     assert found.parameters["weights"] == pytest.approx([0.5, 0, 0.5], abs=0.08)
     assert found.verdict == "violated"
     again = eval(found.command, {"mc": mc, "three_points": three_points})

@@ -39,7 +39,9 @@ def forecast(tiling: Tiling, budget: int) -> Cost | None:
     spread[:3] = [[0.001], [0.5], [0.999]]  # equal coordinates are often the worst case
     points, margins = [], []
     for middle in low + (high - low) * spread:
-        near = tiling.tile(*(geometry.natural(middle + side * 1e-3 * (high - low)) for side in (-0.5, 0.5)))
+        near = tiling.tile(
+            geometry.natural(middle - (high - low) / 2000), geometry.natural(middle + (high - low) / 2000)
+        )
         points.append(Tile(near.centre, near.centre, near.centre))
         lows, highs = geometry.natural(middle - halves), geometry.natural(middle + halves)
         margins.append(tuple(geometry.margin(lows, np.tile(near.centre, (len(halves), 1)), highs).tolist()))

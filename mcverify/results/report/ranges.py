@@ -92,7 +92,7 @@ def landscape(
     is_rate = claim.kind in ("probability", "always")
     quantity = "tightness" if is_tightness else "probability" if is_rate else f"{claim.kind} of {claim.outcome}"
     is_high_bad = direction_of(claim) > 0 if is_tightness else not is_rate and claim.side != "at_least"
-    colours = {"cmap": "viridis_r" if is_high_bad else "viridis", "rasterized": True}
+    colours: dict[str, Any] = {"cmap": "viridis_r" if is_high_bad else "viridis", "rasterized": True}
     fresh = row["tightness" if is_tightness else "estimate"]
     with _axes(ax, new_figure) as (figure, ax):
         if len(box.free) == 1:
@@ -106,7 +106,7 @@ def landscape(
             labels = box.free[0].label, quantity
         elif len(box.free) == 2:
             figure.colorbar(
-                ax.scatter(*places.T, 7, rough, linewidths=0, **colours),
+                ax.scatter(places[:, 0], places[:, 1], 7, rough, linewidths=0, **colours),
                 ax=ax,
                 label=style.words(f"{quantity} (rough)"),
             )
@@ -152,7 +152,11 @@ def envelope(tiles: pa.Table, proofs: pa.Table, group: int, box: Box, ax: Axes |
             corners = np.stack([low, np.c_[high[:, 0], low[:, 1]], high, np.c_[low[:, 0], high[:, 1]]], axis=1)
             top = min(max(limits.max(), allowed), max(4 * allowed, limits.min()))
             mosaic = PolyCollection(
-                corners, array=limits, cmap="viridis_r", clim=(min(limits.min(), 0.9 * allowed), top), rasterized=True
+                list(corners),
+                array=limits,
+                cmap="viridis_r",
+                clim=(min(limits.min(), 0.9 * allowed), top),
+                rasterized=True,
             )
             mosaic.set(edgecolor="white", linewidth=min(0.3, 5 / len(limits) ** 0.5))
             ax.add_collection(mosaic)

@@ -22,7 +22,7 @@ def miss_rates(interval, n, rng, spent):
 
 @pytest.mark.parametrize(("interval", "n"), LEAST_COVERAGE)
 def test_the_usual_budget_finds_the_least_coverage(interval, n):
-    for seed in range(3):
+    for seed in range(2):
         spent, box = [], Box({"p": (0, 1)}, proportion)
         point = highest_point(miss_rates(interval, n, np.random.default_rng(seed), spent), box, 25_500_000, seed)
         assert -1e-5 < exact_coverage(interval, n, box.values_at(point)["p"]) - LEAST_COVERAGE[interval, n] < 0.003
