@@ -36,5 +36,5 @@ class _Columns(BatchRng):
         return normals if is_standard else loc + scale * normals
 
 
-class SteeredBatchRng(ByInversion, _Columns):  # type: ignore[misc]
+class SteeredBatchRng(ByInversion, _Columns):
     """Each lane gets the draws that a `SteeredRng` would give it."""

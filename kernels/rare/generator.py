@@ -28,7 +28,7 @@ _COUNTS = {
     filling.HYPERGEOMETRIC: quantiles.HYPERGEOMETRIC,
     filling.ZIPF: quantiles.ZIPF,
 }
-_JOINT = {
+_JOINT: dict[Callable[..., Any], Callable[..., Any]] = {
     joint.dirichlet: samples.dirichlet,
     joint.distinct: samples.distinct,
     joint.multinomial: samples.multinomial,
@@ -117,7 +117,7 @@ class NoBits(np.random.Generator):
     def _refuse_bits(self, *arguments: Any, **keywords: Any) -> NoReturn:
         raise CannotSteer("it takes random bits or another generator from rng")
 
-    bit_generator = _bit_generator = property(_refuse_bits)  # type: ignore[assignment]
+    bit_generator = _bit_generator = property(_refuse_bits)
     __reduce__ = _refuse_bits
 
 
@@ -125,7 +125,7 @@ for _name in {name for name in dir(np.random.Generator) if name[0] != "_"} - {*M
     setattr(NoBits, _name, NoBits._refuse_bits)
 
 
-class SteeredRng(ByInversion, InPython, NoBits):  # type: ignore[misc]
+class SteeredRng(ByInversion, InPython, NoBits):
     """Reads the lane of a tape that was begun last."""
 
     def __init__(self, source: tape.Tape) -> None:

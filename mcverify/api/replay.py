@@ -97,7 +97,8 @@ def replay(
     (10,)
     """
     stop_if_loading()
-    cell, replicate = (value.as_py() if isinstance(value, pa.Scalar) else value for value in (cell, replicate))
+    cell = cell.as_py() if isinstance(cell, pa.Scalar) else cell
+    replicate = replicate.as_py() if isinstance(replicate, pa.Scalar) else replicate
     result = _study_holding(load(run) if isinstance(run, str | Path) else run, cell)
     record, manifest = result.record(cell), result.manifest
     replicate = _first_rare_witness(result, record) if replicate is None else replicate

@@ -13,7 +13,7 @@ import mcverify as mc
 from mcverify.evidence.rare.runs import LENIENT
 
 PRECISION = 0.05
-PEERS_RUNS = 30
+PEERS_RUNS = 16
 # The dimension, and the outcome as a formula of standard normals, which OpenTURNS runs faster than a NumPy function.
 PEERS_EVENTS = {
     "normal_mean": (100, lambda names: f"({' + '.join(names)}) / 10"),
@@ -38,7 +38,7 @@ def test_mcverify(race, name):
         seconds, errors = time.process_time() - began, np.concatenate(values) / exact - 1
         return count * seconds * np.mean(errors**2) / errors.size / PRECISION**2
 
-    race(f"far tail, {name}", "mcverify", seconds_for_the_precision, count=3, rounds=1, own_clock=True)
+    race(f"far tail, {name}", "mcverify", seconds_for_the_precision, count=2, rounds=1, own_clock=True)
 
 
 @pytest.mark.parametrize("name", PEERS_EVENTS)

@@ -162,7 +162,7 @@ class _Pilot:
 
     def _sample(self, stage: Stage) -> tuple[np.ndarray, np.ndarray]:
         """The scores after each move, and which moves redrew. It goes on until the chains have mixed."""
-        history, redraws, overruns = [], [], []
+        history, redraws, overruns = list[np.ndarray](), list[bool](), list[np.ndarray]()
         length = _SHORTEST_LOOK
         while True:
             for position in range(len(history), length):

@@ -74,8 +74,8 @@ def sample_at_the_bound(subject: Subject, route: Route, run: int) -> UnionSample
     return union.sample(Rng(subject.key("runs"), run), threshold, route.samples)
 
 
-def run_group(subject: Subject, route: Route, run: int) -> Runs:
-    """A group is one run."""
+def run_group(subject: Subject, route: Route, group: int) -> Runs:
+    run = group  # a group is one run
     totals, curves = np.zeros((1, TOTALS)), np.zeros((int(run < route.recording), len(route.marks)))
     if route.ceiling > 0:
         weights = _weights(sample_at_the_bound(subject, route, run), subject.target.thresholds(False)[0])

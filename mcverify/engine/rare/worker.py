@@ -8,8 +8,6 @@ from mcverify.engine.worker import Done, Job, Worker
 from mcverify.evidence.rare.runs import Runs
 from mcverify.util import position
 
-_ESTIMATORS = {"splitting": (pilot.find_route, splitting.run_group), "union": (unions.find_route, unions.run_group)}
-
 
 class RareWorker(Worker):
     def _run(self, job: Job, deadline: float) -> Done:
@@ -18,7 +16,8 @@ class RareWorker(Worker):
             return super()._run(job, deadline)
         began, (target, route) = time.perf_counter(), job.order
         subject = Subject(self._set_up(job), job.layout, target)
-        find_route, run_group = _ESTIMATORS[target.estimator]
+        find_route = unions.find_route if target.estimator == "union" else pilot.find_route
+        run_group = unions.run_group if target.estimator == "union" else splitting.run_group
         at = job.start + 1
         # A steered function counts its evaluations there, so that only one that never ends is named.
         with position.at(job.name.partition(" ")[0], 0, 1 << 62):
