@@ -48,9 +48,12 @@ def tail(view: View, ax: Axes, claim: Names = None) -> str:
         curves = [curve for curve in curves if _axis(view, curve) == _axis(view, curves[0])]
     left_out, curves = len(curves) - MOST_CURVES, curves[:MOST_CURVES]
     keys: list[style.Key] = []
+    has_one_promise = len({(curve.claim.promised_bounds, curve.claim.ends) for curve in curves}) == 1
     for position, (curve, label) in enumerate(zip(curves, _labels(view, curves), strict=True)):
-        _draw(ax, curve, style.look(position)["color"])
-        keys.append((style.key(color=style.look(position)["color"]), label))
+        colour = style.look(position)["color"]
+        _draw_simulated(ax, curve, colour)
+        _draw_claimed(ax, curve, style.GREY if has_one_promise else colour)
+        keys.append((style.key(color=colour), label))
     has_promise = any(curve.claim.promised_bounds for curve in curves)
     keys.append((style.key(linestyle="--" if has_promise else "", marker="o"), "claimed"))
     rows = [row for curve in curves for row in curve.rows]
@@ -90,13 +93,17 @@ def _labels(view: View, curves: list[_Curve]) -> list[str]:
     ]
 
 
-def _draw(ax: Axes, curve: _Curve, colour: str) -> None:
-    claim, (_, chances, errors) = curve.claim, curve.tail
+def _draw_simulated(ax: Axes, curve: _Curve, colour: str) -> None:
+    _, chances, errors = curve.tail
     factors = np.exp(_INTERVAL_ERRORS * errors / chances)
     ax.fill_between(_values(curve), chances / factors, chances * factors, color=colour, alpha=0.25, linewidth=0)
     ax.plot(_values(curve), chances, color=colour)
+
+
+def _draw_claimed(ax: Axes, curve: _Curve, colour: str) -> None:
+    claim = curve.claim
     promised = np.array([claim.promised_bounds, claim.promised_failures])
-    is_in_view = promised[1] >= min(chances[-1], claim.failure[0]) / 100
+    is_in_view = promised[1] >= min(curve.tail.chances[-1], claim.failure[0]) / 100
     ax.plot(*promised[:, is_in_view], "--", color=colour, linewidth=0.9)
     bounds = [float(curve.is_ratio) if row["bound"] is None else row["bound"] for row in curve.rows]
     ax.plot(bounds, [row["claimed_failure"] or np.nan for row in curve.rows], "o", color=colour)
