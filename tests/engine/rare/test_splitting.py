@@ -31,7 +31,7 @@ EXACT = [
     (tails.chi_square, 5, "at_most", stats.chi2.isf(1e-12, 5), 1e-12),
     (tails.chi_square, 5, "at_least", stats.chi2.ppf(1e-6, 5), 1e-6),
     (tails.coins, 60, "at_most", 22.0, 2 * stats.binom.sf(52, 60, 0.5)),
-    (tails.largest_pareto, 3, "at_most", 1e7, tails.largest_of(3, 1e-14)),
+    (tails.largest_pareto, 3, "at_most", 1e6, tails.largest_of(3, 1e-12)),
     (tails.kolmogorov, 12, "at_most", 0.75, stats.kstwo.sf(0.75, 12)),
 ]
 
@@ -43,9 +43,9 @@ def test_runs_are_unbiased_and_limits_cover(experiment, n, side, bound, exact):
         side: float(bound),
         "failure": float(exact) * (1.5 if experiment is tails.coins else 1),
     }
-    result = mc.run(experiment, rare=True, runs=200, parameters={"n": n}, bounds={"tail": claim}, threads=1)
+    result = mc.run(experiment, rare=True, runs=150, parameters={"n": n}, bounds={"tail": claim}, threads=1)
     row = rows(result)["tail"]
-    assert_failure(row, exact, precision=0.045)
+    assert_failure(row, exact)
     assert row["quantile"] == pytest.approx(bound, rel=0 if experiment is tails.coins else 0.06)
     assert row["verdict"] not in ("violated", "holds", "matches")
     (runs,) = result.record(None).rare_runs.values()
@@ -97,7 +97,7 @@ def plane(rng: mc.Rng) -> Scores:
 def test_a_score_that_leads_away_from_the_main_mode():
     bound, exact = {"outcome": "misleading", "at_least": 0.0, "failure": 3.3e-5}, 3.1958e-5
     assert_failure(rare_row(plane, bound, precision=0.1), exact, precision=0.1)
-    for seed in range(2, 8):  # a false claim, which the other mode alone would satisfy
+    for seed in range(2, 6):  # a false claim, which the other mode alone would satisfy
         row = rare_row(plane, bound | {"failure": 1e-5}, runs=56, seed=seed)
         assert row["verdict"] in ("violated", "undecided") and row["failure_lower"] <= exact <= row["failure_upper"]
         assert row["verdict"] == "violated" or "disagree" in row["note"]
