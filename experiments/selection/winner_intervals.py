@@ -136,7 +136,7 @@ class Selection(mc.Simulation):
 
     @staticmethod
     def memory(parameters: Parameters) -> float:
-        return 64.0 * len(parameters.theta)
+        return 64.0 * (len(parameters.theta) if isinstance(parameters.theta, tuple) else 1)
 
     @staticmethod
     def ranges(parameters: Parameters) -> dict[str, tuple[float, float]]:

@@ -37,7 +37,7 @@ class Import(NamedTuple):
 
     def load(self, function: types.FunctionType) -> types.ModuleType:
         """What the statement gets inside the function: without members, the outermost package."""
-        importer = function.__builtins__["__import__"]
+        importer = function.__builtins__["__import__"]  # type: ignore[attr-defined]
         module: types.ModuleType = importer(self.module, function.__globals__, None, self.members, self.level)
         return module
 

@@ -140,15 +140,13 @@ def _record(path: Path, count: int, fall: float, lam: float, largest_norm: float
         out[j], gradient[j] = 0.0, fma(-fall, path.rates[j], path.gradient[j])
     worst = largest_magnitude(gradient) - lam
     for i in range(count):
-        j, sign = np.uint64(path.variables[i]), path.signs[i]
+        variable, sign = np.uint64(path.variables[i]), path.signs[i]
         coefficient = fma(fall, path.direction[i], path.coefficients[i])
-        out[j] = kept = coefficient if coefficient * sign > 0.0 else 0.0
-        gap = abs(gradient[j] - lam * sign)
-        worst, weight, dropped = (
-            (gap if gap > worst else worst),
-            weight + abs(coefficient),
-            dropped + abs(coefficient - kept),
-        )
+        out[variable] = kept = coefficient if coefficient * sign > 0.0 else 0.0
+        gap = abs(gradient[variable] - lam * sign)
+        worst = gap if gap > worst else worst
+        weight += abs(coefficient)
+        dropped += abs(coefficient - kept)
     worst += dropped * largest_norm * largest_norm  # the gradient knows nothing of what was set to 0
     return worst <= max(0.01 * TOLERANCE * lam, 64.0 * EPSILON * largest_norm * largest_norm * weight)
 
