@@ -12,7 +12,7 @@ import scipy.linalg  # noqa: F401  (Numba calls this copy of BLAS, which must be
 import threadpoolctl
 
 from mcverify.evidence.accumulator import Accumulator
-from mcverify.evidence.probes import Probe
+from mcverify.evidence.probes import Probe, Series
 from mcverify.evidence.rare.runs import Order, Runs
 from mcverify.evidence.records import KeptBlock
 from mcverify.evidence.tallies import Tally
@@ -43,7 +43,8 @@ class Job(NamedTuple):
     @property
     def patience(self) -> float:
         """How many times the usual time a chunk may take. Each tally costs time to collect and to merge."""
-        return min(1 + len(self.probes) / 50, 10.0)
+        sketches = sum(isinstance(probe, Series) and probe.has_sketch for probe in self.probes)
+        return min(max(1.0, sketches / 10, len(self.probes) / 200), 30.0)
 
 
 class Done(NamedTuple):
@@ -96,6 +97,9 @@ class Worker:
         self._ready: OrderedDict[str, Simulation] = OrderedDict()
         self._steps: dict[str, int] = {}  # the size of block that suits each cell
         self._lock = threading.Lock()
+        self._spare_pools: list[
+            np.ndarray
+        ] = []  # of sketches: the system takes longer to give memory than we to fill it
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.simulation, self.slots)
@@ -121,7 +125,9 @@ class Worker:
             return self._ready[cell]
 
     def blocks(self, simulation: Simulation, job: Job) -> Blocks:
-        accumulator = Accumulator(job.probes, job.layout)
+        with self._lock:
+            spare = self._spare_pools.pop() if self._spare_pools else None
+        accumulator = Accumulator(job.probes, job.layout, spare)
         used_rows = simulation.wanted.bit_count() + accumulator.rows - job.layout.size
         capacity = min(job.stop - job.start, max(_block_length(used_rows), simulation.grain))
         columns, logs = aligned_rows(accumulator.rows, capacity), dict[Method, Log]()
@@ -135,17 +141,19 @@ class Worker:
         return Blocks(fill, columns, capacity, simulation.grain, accumulator, fetch, logs)
 
     def _run(self, job: Job, deadline: float) -> Done:
-        began = now = time.perf_counter()
+        began = time.perf_counter()
         blocks = self.blocks(self._set_up(job), job)
         if blocks.accumulator.has_pairs and job.start % 2:
             blocks.fill(job.start - 1, 1, blocks.columns)
             blocks.accumulator.derive(blocks.columns, 1, job.start - 1)
             blocks.logs.clear()
         at, step, rows, raised = job.start, self._steps.get(job.name, blocks.grain), [], None
+        now = time.perf_counter()
         while at < job.stop and (at == job.start or now < deadline):
             count = min(job.stop - at, step - at % step, blocks.capacity)
             with position.at(job.name.partition(" ")[0], at, count):
                 raised_here = blocks.fill(at, count, blocks.columns)
+            filling = time.perf_counter() - now  # smaller blocks would not make the tallies any quicker
             raised = raised or raised_here
             blocks.accumulator.add(blocks.columns, count, at)
             for start, stop in spans.intersection(job.keep, spans.span(at, at + count)):
@@ -153,8 +161,10 @@ class Worker:
                     values = blocks.fetch(job.layout.rows(job.outcomes, method), start - at, stop - at)
                     rows.append(KeptBlock(start, method, job.outcomes, values))
             at, before, now = at + count, now, time.perf_counter()
-            affordable = min(int(count * _BLOCK_SECONDS / max(now - before, 1e-9)), 32 * step, 1 << 30)
-            if affordable > step or now - before > _BLOCK_SECONDS:
+            seconds = now - before if blocks.accumulator.waits_for_a_device else filling
+            affordable = min(int(count * _BLOCK_SECONDS / max(seconds, 1e-9)), 32 * step, 1 << 30)
+            if affordable > step or seconds > _BLOCK_SECONDS:
                 step = self._steps[job.name] = max(blocks.grain, 1 << max(affordable.bit_length() - 1, 0))
         tallies = blocks.accumulator.collect(spans.span(job.start, at))
+        self._spare_pools[self.slots :] = [blocks.accumulator.pool]
         return Done(job, at, tallies, rows, time.perf_counter() - began, raised, blocks.logs, blocks.grain)

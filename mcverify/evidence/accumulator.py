@@ -72,10 +72,20 @@ def is_plain(probes: tuple[Probe, ...], layout: Layout) -> bool:
     return not tables.derived and tables.sketches == len(tables.series)
 
 
+def _emptied(spare: np.ndarray | None, pages: int) -> np.ndarray:
+    pool = sketch.empty_pool(pages)
+    if spare is None or spare.size < pool.size:
+        return pool
+    spare[0] = pool[0]  # where the first page will start
+    return spare
+
+
 class Accumulator:
     """Tallies consecutive blocks of one cell. A block needs `rows` rows, of which the simulation fills the first."""
 
-    def __init__(self, probes: Sequence[Probe], layout: Layout) -> None:
+    waits_for_a_device = False  # if so, filling a block only starts its work, and `add` waits for it
+
+    def __init__(self, probes: Sequence[Probe], layout: Layout, spare_pool: np.ndarray | None = None) -> None:
         self.tables = tables = _tables_for(tuple(probes), layout)
         self.series, self.events, self.limits, self.rows = tables.series, tables.events, tables.limits, tables.rows
         self.has_pairs = any(isinstance(recipe, _PairRows) for recipe in tables.derived)
@@ -83,7 +93,7 @@ class Accumulator:
         self.event_states = counting.EMPTY_EVENT[None].repeat(len(self.events), 0)
         self.nodes = np.empty((len(self.series), moments.MAX_NODES, 5))
         self.offsets = np.zeros((tables.sketches, sketch.PAGES), np.int32)
-        self.pool = sketch.empty_pool(8 * tables.sketches)
+        self.pool = _emptied(spare_pool, 8 * tables.sketches)
         self._last = np.full(self.rows if self.has_pairs else 0, np.nan)  # the replicate before this block
 
     def add(self, columns: Any, count: int, first: int) -> None:

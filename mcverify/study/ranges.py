@@ -201,4 +201,9 @@ def _ends(name: str, given: Any, is_whole: bool) -> tuple[float, float]:
             f"{name} is a whole number, but its range is {low:g} to {high:g}: "
             f"give whole ends, or write `{name}: float` in the function"
         )
+    if is_whole and high - low == 1:  # a default of 0 makes a parameter whole, which is rarely meant
+        raise InputError(
+            f"{name} is a whole number, so only {low:g} and {high:g} are in its range: "
+            f"write `{name}: float` in the function, or put the two values in a grid"
+        )
     return low, high

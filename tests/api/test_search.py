@@ -177,6 +177,7 @@ def test_the_command_prints_one_that_runs_the_cell():
         ({"over": {"p": [(0, 1), (0, 1)]}}, "p is one number, not a vector"),
         ({"over": {"p": mc.simplex(3)}}, "p is one number, not a vector"),
         ({"over": {"n": (0.5, 3)}}, "n is a whole number"),
+        ({"over": {"n": (0, 1)}}, "only 0 and 1 are in its range"),
         ({"over": {"p": (0.5, 0.5)}}, "each range is one point"),
         ({"over": {}}, "a range for each parameter"),
         ({"parameters": {"p": 0.5}}, "both a value and a range"),

@@ -52,6 +52,8 @@ class GpuWorker(Worker):
 
 
 class GpuAccumulator(Accumulator):
+    waits_for_a_device = True
+
     def __init__(self, probes: Any, layout: Layout, sketches: list[Any]) -> None:
         super().__init__(probes, layout)
         self.sketches = sketches
