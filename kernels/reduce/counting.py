@@ -120,19 +120,47 @@ def _count_event(columns: Array, start: int, stop: int, event: Array, limits: Ar
     """Returns whether any of these replicates may be the new witness."""
     values, counts, worst = columns[event[ROW], start:stop], (0, 0, 0, 0, 0), value_at(state[MARGIN])
     sign, strict, lenient, tolerance = limits[SIGN], limits[STRICT_BOUND], limits[LENIENT_BOUND], limits[TOLERANCE]
-    if event[OTHER] == NONE and event[PREMISE] == NONE:
-        for i in range(values.size):
-            counts = _counted(counts, event_state(values[i], strict, lenient, 1.0, sign, tolerance), worst)
-    else:
-        bounds, premises = columns[max(event[OTHER], 0), start:stop], columns[max(event[PREMISE], 0), start:stop]
-        is_random, has_premise = event[OTHER] != NONE, event[PREMISE] != NONE
-        for i in range(values.size):
-            bound, premise = bounds[i], premises[i]
-            ends, premise = ((bound, bound) if is_random else (strict, lenient)), (premise if has_premise else 1.0)
-            counts = _counted(counts, event_state(values[i], ends[0], ends[1], premise, sign, tolerance), worst)
+    bounds, premises = columns[max(event[OTHER], 0), start:stop], columns[max(event[PREMISE], 0), start:stop]
+    is_random, has_premise = event[OTHER] != NONE, event[PREMISE] != NONE
+    for i in range(values.size):
+        bound, premise = bounds[i], premises[i]
+        ends, premise = ((bound, bound) if is_random else (strict, lenient)), (premise if has_premise else 1.0)
+        counts = _counted(counts, event_state(values[i], ends[0], ends[1], premise, sign, tolerance), worst)
     for field in range(MARGIN):
         state[field] += counts[field]
     return counts[MARGIN] > 0
+
+
+@wide
+def _failures_and_worst(values: Array, sign: float) -> tuple[int, float]:
+    """What all the events that put a fixed bound on one side of these values have in common."""
+    failures, worst = 0, LOWEST
+    for i in range(values.size):
+        rank, is_present = rank_of(sign * values[i]), values[i] == values[i]
+        failures += not is_present
+        worst = max(worst, rank if is_present else LOWEST)
+    return failures, value_at(worst)
+
+
+@wide
+def _count_within(values: Array, sign: float, limit: float) -> int:
+    count = 0
+    for i in range(values.size):
+        count += sign * values[i] <= limit
+    return count
+
+
+@routine
+def _count_fixed_event(values: Array, failures: int, worst: float, limits: Array, state: Array) -> bool:
+    """`_count_event` for a fixed bound and no premise. One comparison a value makes many values of α cheap."""
+    sign, tolerance = limits[SIGN], limits[TOLERANCE]
+    strict, lenient = _limit(limits[STRICT_BOUND], sign, tolerance), _limit(limits[LENIENT_BOUND], sign, tolerance)
+    within = _count_within(values, sign, lenient)
+    state[FAILED] += failures
+    state[MET] += values.size
+    state[STRICT] += within if strict == lenient else _count_within(values, sign, strict)
+    state[LENIENT] += within
+    return failures < values.size and not worst - lenient <= value_at(state[MARGIN])
 
 
 @routine
@@ -224,9 +252,17 @@ def tally_block(
             if s < len(offsets):
                 pool = _add_to_sketch(ranks, ranks.size - absent, low, high, offsets[s], pool)
             start = stop
-    for e in range(len(events)):
-        for start in range(0, count, TILE):
-            stop = min(count, start + TILE)
-            if _count_event(columns, start, stop, events[e], limits[e], event_states[e]):
+    for start in range(0, count, TILE):
+        stop, row, sign, failures, worst = min(count, start + TILE), NONE, 0.0, 0, 0.0
+        for e in range(len(events)):
+            if events[e, OTHER] == NONE and events[e, PREMISE] == NONE:
+                values = columns[events[e, ROW], start:stop]
+                if events[e, ROW] != row or limits[e, SIGN] != sign:
+                    row, sign = events[e, ROW], limits[e, SIGN]
+                    failures, worst = _failures_and_worst(values, sign)
+                is_suspect = _count_fixed_event(values, failures, worst, limits[e], event_states[e])
+            else:
+                is_suspect = _count_event(columns, start, stop, events[e], limits[e], event_states[e])
+            if is_suspect:
                 _find_witness(columns, start, stop, first, events[e], limits[e], event_states[e])
     return pool

@@ -35,6 +35,7 @@ class _Tables:
         self.derived: dict[_FormulaRow | _PairRows, int] = {}
         series = sorted((probe for probe in probes if isinstance(probe, Series)), key=lambda s: not s.has_sketch)
         events = [probe for probe in probes if isinstance(probe, Event)]
+        events.sort(key=lambda event: (self._places(event), event.sign))  # neighbours on one row share some work
         self.probes: list[Probe] = [*series, *events]
         self.sketches = sum(probe.has_sketch for probe in series)
         self.series = np.array([(*self._places(s), s.operation) for s in series], np.int64).reshape(-1, 4)

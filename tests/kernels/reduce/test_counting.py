@@ -43,7 +43,7 @@ def test_any_division_and_order_gives_the_same_bits(seed, cuts, random):
 
 def test_agrees_with_numpy():
     x, bound, premise = columns = sample(0)
-    found = list(tallied(columns).values())
+    found = list(map(tallied(columns).get, PROBES))
     for tally, values in zip(found, [x, bound, (x / bound)[premise > 0], x - bound], strict=False):
         present = np.sort(values[~np.isnan(values)])
         assert tally.moments() == pytest.approx((present.size, present.mean(), present.var() * present.size), rel=1e-12)
@@ -99,3 +99,19 @@ def test_flags_are_counted_like_any_other_values(pattern, stray):
     values = np.array([*pattern * 60, stray])
     tally = tallied(values[None], probes=[Series("x")])[Series("x")]
     assert np.array_equal((tally.values, tally.counts), np.unique(values[~np.isnan(values)], return_counts=True))
+
+
+ODD = [np.nan, -np.inf, -1.0, 0.0, 0.5, 2.0, np.inf]
+
+
+@given(
+    st.lists(st.sampled_from(ODD), min_size=1, max_size=30),
+    st.lists(st.tuples(st.sampled_from([1.0, -1.0]), st.sampled_from(ODD[1:])), min_size=1, max_size=4, unique=True),
+)
+def test_a_fixed_bound_is_counted_as_a_column_of_that_bound_would_be(pattern, bounds):
+    values = np.repeat(pattern, 100)
+    events = [Event("x", None, None, sign, bound, bound, 0.0) for sign, bound in bounds]
+    fixed = tallied(values[None], probes=events)
+    for event in events:
+        twin = event._replace(other="bound")
+        assert fixed[event] == tallied(np.array([values, np.full(values.size, event.strict)]), probes=[twin])[twin]
