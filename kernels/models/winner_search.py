@@ -103,7 +103,8 @@ def _draw_places(key: Word, first: int, work: Array, size: int) -> None:
         work[_ODD],
     )
     for i in range(size):
-        a, b = words(key, first + int32(lane[i]), COMMON + np.uint32(int32(high[i])), np.uint32(int32(low[i])))
+        substream, index = COMMON + np.uint32(int32(high[i])), np.uint32(int32(low[i]))
+        a, b = words(key, first + int32(lane[i]), substream, index)  # type: ignore[arg-type]
         even[i], odd[i] = as_float(a), as_float(b)
     for i in range(size):
         length = high[i] - low[i]

@@ -18,6 +18,7 @@ from mcverify.model.experiment import Experiment
 from mcverify.model.parameters import canonical, leaf_types
 from mcverify.results.result import Result
 from mcverify.results.terminal import overview
+from mcverify.results.terminal import text as terminal_text
 from mcverify.storage.folder import refuse_foreign_table
 from mcverify.study.cell_records import Scope
 from mcverify.study.changes import with_changes
@@ -55,7 +56,7 @@ class Solution:
             rows.append([*(formatting.setting(row[name]) for name in settings), *found, _listing(row["undecided"])])
         header = [*settings, "first", "stable", "theorem", "undecided"]
         title = f"The least {self.parameter} at which {self.claim} holds (first), and keeps holding (stable):"
-        lines = [formatting.printable(title), overview.as_text(overview.table(header, rows))]
+        lines = [formatting.printable(title), terminal_text.as_text(terminal_text.table(header, rows))]
         if any(_APPARENTLY in text for row in rows for text in row):
             lines.append("An answer that only appears so is not guaranteed: it rests on asymptotic intervals.")
         return "\n".join(lines)

@@ -12,7 +12,7 @@ from rich.console import Group, RenderableType
 
 from mcverify.api.run import run
 from mcverify.model.experiment import Experiment, Simulation
-from mcverify.results.terminal import overview
+from mcverify.results.terminal import text
 from mcverify.storage.folder import refuse_foreign_table
 from mcverify.study.discovery import experiment_names, find_experiment
 from mcverify.util import files
@@ -63,4 +63,4 @@ def as_table(table: pa.Table) -> RenderableType:
     rows = [
         [r["experiment"], r["device"], r["threads"], f"{r['replicates_per_second']:,.0f}"] for r in table.to_pylist()
     ]
-    return Group(overview.line(processor(), "bold"), overview.table(header, rows, header[2:]))
+    return Group(text.line(processor(), "bold"), text.table(header, rows, header[2:]))

@@ -10,7 +10,7 @@ from mcverify.evidence.kinds import check_of
 from mcverify.model.claims import Claim
 from mcverify.model.comparisons.decorator import Comparison
 from mcverify.model.experiment import Experiment
-from mcverify.results.terminal.overview import line, table
+from mcverify.results.terminal.text import line, table
 from mcverify.study.cell_records import Scope, statement_of
 from mcverify.study.discovery import Source, bundled_studies, experiment_names, find_experiment, find_studies
 from mcverify.study.plan import Plan, make_plan

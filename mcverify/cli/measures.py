@@ -57,7 +57,7 @@ def measures(
 ) -> None:
     """Bias, coverage and so on, with Monte Carlo errors, from a comparison or a table of estimates."""
     from mcverify.results.terminal.measures import measures_overview
-    from mcverify.results.terminal.overview import terminal
+    from mcverify.results.terminal.text import terminal
 
     found = mc.measures(
         file, estimate=estimate, truth=truth, se=se, df=df, lower=lower, upper=upper, p_value=p_value, by=by or (),

@@ -61,7 +61,7 @@ def say(message: object) -> None:
 
 
 def display(content: "RenderableType") -> None:
-    from mcverify.results.terminal.overview import terminal
+    from mcverify.results.terminal.text import terminal
 
     terminal().print(content)
 

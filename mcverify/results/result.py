@@ -251,7 +251,8 @@ class Result(_Reportable):
         return plot(self, kind, ax, **choices)
 
     def __repr__(self) -> str:
-        from mcverify.results.terminal.overview import as_text, overview
+        from mcverify.results.terminal.overview import overview
+        from mcverify.results.terminal.text import as_text
 
         return as_text(overview(self))
 

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 import mcverify as mc
-from mcverify.results.terminal import overview
+from mcverify.results.terminal import settings as cell_settings
 
 HERE = Path(__file__).parent
 COLUMNS = ["claim", "verdict", "fallacy", "replicates", "claimed", "estimate", "mcse", "lower", "upper", "bound"]
@@ -26,15 +26,16 @@ FIGURES = [
 
 
 def summary_rows(name: str, result: mc.Result) -> list[dict[str, object]]:
-    settings = overview.telling(result)
+    settings = cell_settings.telling(result)
     return [
-        {"study": name, "settings": overview.label(row, settings)} | {key: row.get(key) for key in (*COLUMNS, *MORE)}
+        {"study": name, "settings": cell_settings.label(row, settings)}
+        | {key: row.get(key) for key in (*COLUMNS, *MORE)}
         for row in result.summary.to_pylist()
     ]
 
 
 def main() -> None:
-    studies = {name: mc.run(name, progress=True) for name in ("textbook", "tightness", "gem")}
+    studies = {name: mc.run(name, progress=True) for name in ("classics", "textbook", "tightness", "gem")}
     for name, results in studies.items():
         rows = [row for part, result in results.items() for row in summary_rows(part, result)]
         pyarrow.csv.write_csv(pa.Table.from_pylist(rows), HERE / f"{name}.csv")

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from benchmarks import applied_cases  # noqa: F401
 from benchmarks.natural_cases import CASES
 
 import mcverify as mc

@@ -18,6 +18,7 @@ from mcverify.results.report.slack import steps_in
 from mcverify.results.report.view import INDEX, METHOD, Row, View
 from mcverify.results.result import Results, studies_of
 from mcverify.results.terminal import entries, overview
+from mcverify.results.terminal import settings as cell_settings
 from mcverify.results.terminal.comparisons import complaints
 from mcverify.storage.report_files import write_report_files
 from mcverify.util import formatting
@@ -81,7 +82,7 @@ def _by_array(view: View) -> list[list[Row]]:
 
 def _verdict(view: View, positions: list[Row]) -> dict[str, Any]:
     row = positions[0]
-    check, place = view.check(row), overview.label(row, view.telling)
+    check, place = view.check(row), cell_settings.label(row, view.telling)
     show = formatting.level if check.is_rate else formatting.number
     has_witness = row["verdict"] == "violated" and row["witness"] is not None
     counts = Counter(position["verdict"] for position in positions)
@@ -121,13 +122,13 @@ def _study(view: View, output: _Files, prefix: str) -> dict[str, Any]:
         output.contents[f"tables/{name}.tex"] = typesetting.latex(table).encode()
         output.contents[f"tables/{name}.md"] = typesetting.markdown(table).encode()
     failures = [
-        (overview.label(view.cells[cell], view.telling) or cell, count, view.record(cell).raised)
+        (cell_settings.label(view.cells[cell], view.telling) or cell, count, view.record(cell).raised)
         for cell, count in overview.failure_counts(result).items()
     ]
     return {
         "manifest": result.manifest,
         "paragraphs": result.manifest.description.split("\n\n"),
-        "shared": overview.shared_settings(result),
+        "shared": cell_settings.shared_settings(result),
         "figures": drawn,
         "tables": tables,
         "failures": [] if view.methods else failures,

@@ -17,7 +17,7 @@ from mcverify.model.claims import Claim
 from mcverify.model.layout import Method
 from mcverify.results.report import mathematics
 from mcverify.results.result import Result
-from mcverify.results.terminal import overview
+from mcverify.results.terminal import settings
 from mcverify.util import formatting
 
 Row = dict[str, Any]
@@ -54,8 +54,8 @@ class View:
     """All of a result, or the part of it that `narrowed` leaves."""
 
     def __init__(self, result: Result) -> None:
-        self.result, self.parameters = result, overview.parameter_names(result)
-        self.varying, self.telling = overview.varying(result), overview.telling(result)
+        self.result, self.parameters = result, settings.parameter_names(result)
+        self.varying, self.telling = settings.varying(result), settings.telling(result)
         self.cells: dict[str, Row] = {row["cell"]: row for row in result.cells.to_pylist()}
         self.methods = list(dict.fromkeys(m.name for record in result.state.records.values() for m in record.methods))
         self.index: int | None = None  # the one position of arrays that is left
@@ -156,7 +156,7 @@ class View:
         others = [name for name in self.varying if name != self.axes[0]]
         lengths: dict[str, int] = defaultdict(int)
         for cell in self.cells.values():
-            lengths[overview.label(cell, others)] += 1
+            lengths[settings.label(cell, others)] += 1
         return self.axes[0] if max(lengths.values()) >= _LEAST_POINTS else None
 
     def axis_of(self, row: Row) -> str:

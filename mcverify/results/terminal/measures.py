@@ -10,7 +10,7 @@ from mcverify.evidence.measure_table import Reading
 from mcverify.evidence.measures import RATES
 from mcverify.results.terminal.entries import rate
 from mcverify.results.terminal.grids import Entry, Grid
-from mcverify.results.terminal.overview import line, table
+from mcverify.results.terminal.text import line, table
 from mcverify.util import formatting
 
 _MOST_ROWS = 2000  # of the table of measures, in a terminal

@@ -1,6 +1,5 @@
-"""Results as tables for a terminal or a notebook."""
+"""What printing a result shows: its verdicts, or else its outcomes or its methods, and what failed."""
 
-import io
 import itertools
 import math
 import shlex
@@ -12,14 +11,13 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table
-from rich.text import Text
 
 from mcverify.evidence.verdicts import APPARENT, RETIRED, VERDICTS
 from mcverify.results.terminal import comparisons, entries
+from mcverify.results.terminal.settings import label, shared_settings, telling
+from mcverify.results.terminal.text import line, table
 from mcverify.util import formatting, spans
 
 if TYPE_CHECKING:
@@ -34,69 +32,6 @@ COLOURS = {
     "matches": "green",
     "holds": "green",
 }
-
-
-def terminal() -> Console:
-    """Standard output. Into a pipe, lines are not wrapped."""
-    console = Console(markup=False, emoji=False, highlight=False)
-    if not console.is_terminal:
-        console.width, console.soft_wrap = 1000, True
-    return console
-
-
-def as_text(content: RenderableType) -> str:
-    console = Console(file=io.StringIO(), record=True, width=160, color_system=None, force_jupyter=False)
-    console.print(content)
-    return "\n".join(line.rstrip() for line in console.export_text().splitlines())
-
-
-def line(words: object, style: str = "") -> Text:
-    return Text(formatting.printable(words), style)
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[Any]], numeric: Iterable[str] = ()) -> Table:
-    grid = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    for name in header:
-        is_number = name in numeric
-        grid.add_column(line(name), justify="right" if is_number else "left", no_wrap=is_number, overflow="fold")
-    for row in rows:
-        grid.add_row(*(cell if isinstance(cell, Text) else line(cell) for cell in row))
-    return grid
-
-
-def parameter_names(result: "Result") -> list[str]:
-    names: list[str] = result.summary.column_names
-    return names[1 : names.index("claim")]
-
-
-def varying(result: "Result") -> list[str]:
-    """The parameters that tell the cells apart, without derived ones that only follow the others."""
-    columns = {name: list(map(repr, result.cells[name].to_pylist())) for name in parameter_names(result)}
-    study = result.manifest.study
-    given = [*study.get("grid", {}), *(name for cell in study.get("cells", []) for name in cell)]
-    chosen = [name for name in dict.fromkeys(given) if len(set(columns.get(name, ()))) > 1]
-    for name in columns:
-        distinct = [len(set(zip(*(columns[n] for n in names), strict=True))) for names in (chosen, [*chosen, name])]
-        if distinct[1] > max(distinct[0], 1):
-            chosen.append(name)
-    return chosen
-
-
-def telling(result: "Result") -> list[str]:
-    """The parameters that label a cell: those that vary, and those that a formula makes vary with them."""
-    names, formulas = varying(result), result.manifest.study.get("parameters", {})
-    derived = [name for name in formulas if len(set(map(repr, result.cells[name].to_pylist()))) > 1]
-    return list(dict.fromkeys(names + derived))
-
-
-def label(row: dict[str, Any], names: Iterable[str]) -> str:
-    return ", ".join(f"{name} = {formatting.setting(row[name])}" for name in names if row[name] is not None)
-
-
-def shared_settings(result: "Result") -> str:
-    first = result.cells.slice(0, 1).to_pylist()[0]
-    same = [n for n in parameter_names(result) if all(v == first[n] for v in result.cells[n].to_pylist())]
-    return label(first, same)
 
 
 def _counted(verdicts: Iterable[str]) -> str:

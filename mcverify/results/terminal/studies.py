@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from rich.console import Group, RenderableType
 
-from mcverify.results.terminal import overview
-from mcverify.results.terminal.overview import line
+from mcverify.results.terminal import overview, settings, text
+from mcverify.results.terminal.text import line
 from mcverify.util import formatting
 
 if TYPE_CHECKING:
@@ -19,17 +19,17 @@ def at_a_glance(results: "Results") -> RenderableType:
     for name, result in results.items():
         verdicts = overview.guarantee(result.shown, result.manifest.delta) or "no claims"
         studies.append([name, f"{len(result.cells):,}", overview.effort(result).removesuffix(" replicates"), verdicts])
-        names = overview.telling(result)
+        names = settings.telling(result)
         for row in filter(overview.is_alarming, result.shown.to_pylist()):
             verdict = line(row["verdict"], overview.COLOURS[row["verdict"]])
-            alarms.append([name, overview.label(row, names), overview.subject(row, "claim"), verdict])
+            alarms.append([name, settings.label(row, names), overview.subject(row, "claim"), verdict])
         if failed := sum(overview.failure_counts(result).values()):
             failures.append(line(f"{name}: {formatting.count(failed, 'replicate')} failed.", "yellow"))
-    parts: list[RenderableType] = [overview.table(["study", "cells", "replicates", "verdicts"], studies, ["cells"]), ""]
+    parts: list[RenderableType] = [text.table(["study", "cells", "replicates", "verdicts"], studies, ["cells"]), ""]
     if alarms:
         parts += [
             line("These are not known fallacies:"),
-            overview.table(["study", "settings", "claim", "verdict"], alarms[:_MOST_ALARMS]),
+            text.table(["study", "settings", "claim", "verdict"], alarms[:_MOST_ALARMS]),
         ]
         if len(alarms) > _MOST_ALARMS:
             parts.append(line(f"The first {_MOST_ALARMS} of {len(alarms):,}.", "dim"))
