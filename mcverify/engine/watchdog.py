@@ -20,9 +20,10 @@ def local_places() -> list[Place]:
     frames, places = sys._current_frames(), []
     for running in position.of_all_threads():
         if (place := running.place()) and running.thread in frames:
-            modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(frames[running.thread]))
+            modules = [frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(frames[running.thread])]
             if not any(str(module).startswith(_COMPILERS) for module in modules):
                 places.append(place)
+    frames.clear()  # it holds this very frame: a cycle, which would keep the data of every thread alive
     return places
 
 

@@ -1,5 +1,7 @@
 """One evaluator takes new cells while it lives, and simulates nothing twice."""
 
+import gc
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +10,7 @@ from helpers import assert_same_bits, invoke
 from models import drawing, uniforms
 
 import mcverify as mc
+from mcverify.engine import watchdog
 from mcverify.engine.evaluator import open_evaluators
 from mcverify.engine.options import Options
 from mcverify.engine.worker import Worker
@@ -106,3 +109,16 @@ def test_one_cell_that_always_fails_stops_nothing_but_fails_a_strict_run():
     )
     assert invoke("run", "study.toml", "--replicates", 300, "--threads", 1, "--strict").exit_code == 1
     assert mc.load("results/study").summary["failed"].to_pylist() == [300, 0]
+
+
+def test_watching_for_endless_replicates_keeps_no_data_alive():
+    def look_while_holding_rows():
+        rows = np.zeros(1)
+        watchdog.local_places()
+        return weakref.ref(rows)
+
+    gc.disable()
+    try:
+        assert look_while_holding_rows()() is None
+    finally:
+        gc.enable()
