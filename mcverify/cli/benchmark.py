@@ -11,7 +11,8 @@ import pyarrow as pa
 from rich.console import Group, RenderableType
 
 from mcverify.api.run import run
-from mcverify.model.experiment import Experiment, Simulation
+from mcverify.model.decorator import FunctionExperiment
+from mcverify.model.experiment import Experiment
 from mcverify.results.terminal import text
 from mcverify.storage.folder import refuse_foreign_table
 from mcverify.study.discovery import experiment_names, find_experiment
@@ -36,7 +37,7 @@ def measure(out: Path, threads: int | None, device: str, seconds: float) -> pa.T
     for name in experiment_names():
         experiment = find_experiment(name, Path())[0]
         has_defaults = not any(field.is_required() for field in experiment.parameters.model_fields.values())
-        is_kernel = experiment.simulation.mode == Simulation.mode
+        is_kernel = not isinstance(experiment, FunctionExperiment)
         if has_defaults and is_kernel and (device != "cuda" or experiment.simulation.has_gpu_kernel()):
             for count in counts:
                 rate = _rate(experiment, seconds, threads=count, device=device)
