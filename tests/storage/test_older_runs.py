@@ -10,6 +10,7 @@ from helpers import ROOT, invoke
 import mcverify as mc
 
 FORMAT_1 = ["0.1.0/erm_class", "0.1.0/lasso", "0.2.0/counts", "0.3.0/lottery", "format-1"]
+FORMAT_2 = ["0.4.0/curve", "0.4.0/methods", "0.4.0/rare"]
 
 
 def stored(name):
@@ -17,13 +18,18 @@ def stored(name):
     return mc.load("run")
 
 
-@pytest.mark.parametrize("name", FORMAT_1)
+@pytest.mark.parametrize("name", FORMAT_1 + FORMAT_2)
 def test_the_tables_are_as_stored_and_the_tallies_still_give_them(name):
     result = stored(name)
     for table in ("summary", "outcomes", "cells"):
         assert getattr(result, table) == pq.read_table(f"run/{table}.parquet")
     order = [("cell", "ascending"), ("replicate", "ascending")]
-    assert result.replicates().sort_by(order).to_pydict() == pq.read_table("run/replicates").sort_by(order).to_pydict()
+    if Path("run/replicates").exists():
+        tables = result.replicates(), pq.read_table("run/replicates")
+        ours, plain = (repr(table.sort_by(order).to_pydict()) for table in tables)  # NaN is not NaN
+        assert ours == plain
+    else:
+        assert name == "0.4.0/rare" and len(result.replicates()) == 0
     tallied = result.state.tables()
     assert tallied.outcomes == result.outcomes
     columns = ["cell", "claim", "replicates", "estimate", "witness"]
@@ -38,6 +44,15 @@ def test_asymptotic_rows_of_the_first_format_are_shown_as_not_guaranteed():
     assert result.summary["quantile"][2].is_valid and not result.shown["quantile"][2].is_valid
     assert "Not guaranteed: 2 appears_violated, 2 appears_to_hold" in invoke("show", "run").stdout
     assert "appears_violated" in result.report().read_text()
+
+
+def test_a_stored_comparison_still_gives_its_measures():
+    result = stored("0.4.0/methods")
+    assert result.measures() == pq.read_table("run/measures.parquet")
+    again = result.measures(measures="bias")
+    assert again["estimate"].to_pylist() == [
+        row["estimate"] for row in result.measures().to_pylist() if row["measure"] == "bias"
+    ]
 
 
 def test_a_built_in_run_of_the_first_format_reports():
