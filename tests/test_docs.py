@@ -5,6 +5,7 @@ before it prints; a line of "…" stands for any lines. With UPDATE_DOCS=1, the 
 """
 
 import contextlib
+import csv
 import doctest
 import importlib
 import io
@@ -105,3 +106,18 @@ def test_benjamini_hochberg():
 def test_the_reference_has_every_public_name():
     reference = (ROOT / "docs/api.md").read_text(encoding="utf-8")
     assert [name for name in mc.__all__ if not re.search(rf"(mcverify|mc)\.{name}\b", reference)] == []
+
+
+def test_the_table_of_tightness_is_that_of_the_reference_results():
+    with (ROOT / "results/reference/classics.csv").open(encoding="utf-8") as file:
+        reference = [row for row in csv.DictReader(file) if row["estimate"]]
+    known = {(row["claim"], "tightness", f"{float(row['tightness'] or 'nan'):.2f}") for row in reference}
+    known |= {
+        (row["claim"], "failures", f"{(1 - float(row['estimate'])) / (1 - float(row['claimed'])):.2f}")
+        for row in reference
+    }
+    page = (ROOT / "docs/classics.md").read_text(encoding="utf-8")
+    table = re.findall(r"^\| `(\w+)` \| (tightness|failures) \|.*?\| ([\d.]+) \|.*?\| ([\d.]+) \|$", page, re.MULTILINE)
+    assert len(table) >= 18
+    assert {(claim, measure, value) for claim, measure, *values in table for value in values} <= known
+    assert sum(row["verdict"] == "undecided" for row in reference) <= len(reference) / 20

@@ -76,3 +76,21 @@ def test_a_thousand_positions(race, outcome):
         mc.run(walk, claims=[], bounds=bounds, replicates=count, threads=1)
 
     race("a walk of 1000 steps", "mcverify" if outcome == "end" else "a claim at each", run, count=200_000, rounds=1)
+
+
+@pytest.mark.parametrize("number", [20, 200])
+def test_many_outcomes(race, number):
+    class Normals(mc.Simulation):
+        grain = 64
+
+        def fill(self, first, count, out):
+            values = np.empty((count, number))
+            draws.fill_rows(draws.NORMAL, self.cell.key, first, 0, 0, number, values.reshape(-1))
+            out[:, :count] = values.T
+
+    normals = mc.Experiment("normals", mc.Parameters, Normals, {f"x{i}": mc.Outcome() for i in range(number)})
+
+    def run(count):
+        mc.run(normals, replicates=count, threads=1)
+
+    race("normal outcomes", "mcverify" if number == 20 else "200 of them", run, count=300_000, rounds=1)
