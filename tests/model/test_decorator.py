@@ -99,6 +99,18 @@ def test_the_solvers_work_inside_a_kernel():
     assert (found["failed"], found["max"] < 1e-6) == (0, True)
 
 
+def test_a_solvers_result_is_not_leaked_when_its_replicate_raises():
+    @mc.experiment(compile=True)
+    def fragile(rng) -> float:
+        path = lasso_path(rng.normal(size=(2, 500)), rng.normal(size=2), np.full(200, 100.0))
+        return 1 / int(rng.integers(0, 2)) + path[rng.integers(0, 200), 0]
+
+    mc.run(fragile, replicates=20, threads=1)
+    before = psutil.Process().memory_info().rss
+    assert outcomes(mc.run(fragile, replicates=600, threads=1))["value"]["failed"] > 240
+    assert psutil.Process().memory_info().rss - before < 60e6  # a leak would be 240 MB
+
+
 def test_an_exception_in_compiled_code_is_counted_and_leaks_nothing():
     @mc.experiment
     def fragile(rng) -> float:

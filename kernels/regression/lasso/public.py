@@ -53,15 +53,17 @@ def _are_arrays(*arguments: tuple[Any, int]) -> bool:
 
 @overload(solve_lasso, strict=False)
 def _compiled_solve_lasso(X: Any, Y: Any, lam: Any) -> Any:
-    if _are_arrays((X, 2), (Y, 2)) or _are_arrays((X, 2), (Y, 1)):
-        return lambda X, Y, lam: _solve_lasso(_copied(X), _copied(np.atleast_2d(Y)), float(lam))
-    return None
+    def solve(X: Any, Y: Any, lam: Any) -> LassoFit:
+        fit = _solve_lasso(_copied(X), _copied(np.atleast_2d(Y)), float(lam))
+        return LassoFit(fit.coef.copy(), fit.converged.copy())  # the caller's own memory is freed even if it raises
+
+    return solve if _are_arrays((X, 2), (Y, 2)) or _are_arrays((X, 2), (Y, 1)) else None
 
 
 @overload(lasso_path, strict=False)
 def _compiled_lasso_path(X: Any, y: Any, lams: Any) -> Any:
     if _are_arrays((X, 2), (y, 1), (lams, 1)):
-        return lambda X, y, lams: _lasso_path(_copied(X), _copied(y), _copied(lams))
+        return lambda X, y, lams: _lasso_path(_copied(X), _copied(y), _copied(lams)).copy()
     return None
 
 

@@ -44,7 +44,7 @@ class Listener:
 
     @contextlib.contextmanager
     def listening(self, share: float = 1.0) -> Iterator[None]:
-        """Every warning is heard, whatever filters the user's session has, so that all workers count alike.
+        """Every warning is heard, whatever filters the user has set, so that all workers count alike.
 
         `share` is the part of the time that goes on replicates which are counted.
         """
