@@ -21,13 +21,19 @@ import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 Chain = tuple[str, ...]  # a name and its attributes: helpers.laws.draw
 Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 
 _UNREAD_FIELDS = {"ctx", "kind", "type_comment", "type_params", "returns", "annotation", "simple"}
 _texts: defaultdict[str, list[str]] = defaultdict(list)  # the versions of each file that were seen, the last first
+
+
+def builtins_of(function: Any) -> dict[str, Any]:
+    """A model file has its own, through which it imports its helpers."""
+    names: dict[str, Any] = function.__builtins__
+    return names
 
 
 class Import(NamedTuple):
@@ -37,7 +43,7 @@ class Import(NamedTuple):
 
     def load(self, function: types.FunctionType) -> types.ModuleType:
         """What the statement gets inside the function: without members, the outermost package."""
-        importer = function.__builtins__["__import__"]  # type: ignore[attr-defined]
+        importer = builtins_of(function)["__import__"]
         module: types.ModuleType = importer(self.module, function.__globals__, None, self.members, self.level)
         return module
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from mcverify.model import reading
 from mcverify.model.libraries import is_installed
+from mcverify.model.reading import builtins_of
 
 Function = types.FunctionType
 ABSENT = object()
@@ -75,7 +76,7 @@ def _chains(code: types.CodeType, address: int) -> list[tuple[bool, int, list[st
 def references(function: Function) -> Iterator[Reference]:
     code, enclosing = function.__code__, enclosing_variables(function)
     for is_global, line, names in _chains(code, id(code)):
-        builtin = function.__builtins__.get(names[0], ABSENT)  # type: ignore[attr-defined]
+        builtin = builtins_of(function).get(names[0], ABSENT)
         values = [function.__globals__.get(names[0], builtin) if is_global else enclosing.get(names[0], ABSENT)]
         for name in names[1:]:
             values.append(attribute_of(values[-1], name))

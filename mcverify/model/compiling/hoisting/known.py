@@ -11,6 +11,7 @@ import numpy as np
 from mcverify.model.compiling.hoisting import effects
 from mcverify.model.compiling.references import ABSENT, Function, enclosing_variables, users_function
 from mcverify.model.libraries import is_installed
+from mcverify.model.reading import builtins_of
 
 _NEVER_KNOWN = ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr, ast.FunctionDef, ast.ClassDef
 _NEVER_KNOWN += ast.Global, ast.Nonlocal, ast.Try, ast.With  # type: ignore[assignment]
@@ -39,7 +40,7 @@ class Known:
         self.scope = {name: value for name, value in visible.items() if name not in self.locals}
         self.varying: set[str] = set()  # the variables that compiled code holds
         self.borrowed: dict[str, object] = {}  # the arguments that the caller knows
-        self._builtins = function.__builtins__  # type: ignore[attr-defined]
+        self._builtins = builtins_of(function)
 
     def variables(self) -> dict[str, Any]:
         return {name: self.scope[name] for name in sorted(self.locals) if name in self.scope}
