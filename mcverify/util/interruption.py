@@ -51,6 +51,15 @@ class _Interruption:
         self.is_over.set()
         if self.reminders.is_alive():
             self.reminders.join()
+        if self.is_requested:
+            _free_the_compiler()
+
+
+def _free_the_compiler() -> None:
+    """Ctrl-C while Numba's lock is being taken or released leaves it held, and a later run would wait for ever."""
+    if locking := sys.modules.get("numba.core.compiler_lock"):
+        while locking.global_compiler_lock.is_locked():  # by this thread
+            locking.global_compiler_lock.release()
 
 
 def _is_unsafe(frame: types.FrameType | None) -> bool:

@@ -5,6 +5,7 @@ import time
 
 import numba
 import pytest
+from numba.core.compiler_lock import global_compiler_lock
 
 from mcverify.util import interruption
 
@@ -32,7 +33,15 @@ def test_ctrl_c_at_any_moment_of_compiling_stops_it(seed):
         while time.monotonic() < deadline:
             compile_afresh()
     assert time.monotonic() < deadline
+    assert not global_compiler_lock.is_locked()
     assert compile_afresh() == 3
+
+
+def test_ctrl_c_just_after_the_compilers_lock_is_taken_does_not_leave_it_held():
+    with pytest.raises(KeyboardInterrupt), interruption.reliable():
+        global_compiler_lock.acquire()
+        signal.raise_signal(signal.SIGINT)
+    assert not global_compiler_lock.is_locked()
 
 
 def test_ctrl_c_in_a_finalizer_is_not_lost():
