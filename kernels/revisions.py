@@ -15,7 +15,7 @@ REVISIONS = {
     "numpy": 1,  # our compiled versions of NumPy's and SciPy's functions
     "draws": 1,  # mcverify.kernels.draws
     "lasso_solvers": 2,
-    "rare": 1,  # rare mode's laws, pilots and runs
+    "rare": 2,  # rare mode's laws, pilots and runs
     # The built-in experiments.
     "selection": 2,
     "erm_finite": 2,

@@ -21,12 +21,15 @@ from mcverify.kernels.random import chains
 from mcverify.kernels.random.draws import BITS, UNIFORM, fill_firsts, fill_rows
 from mcverify.kernels.random.streams import uniform
 
-SOURCES = 3  # BITS, NORMAL and EXPONENTIAL, each from the substream of its own number
+SOURCES = 3  # source s has the law BITS + s, which is BITS, NORMAL or EXPONENTIAL, and reads substream s
 _AREA = 2048
 HEAD = 256  # a source's draws that come straight from Philox. Starting the chains costs as much as a hundred
 
 # A state is an array of int64: these entries, then one of each of the next for every source, then the buffers.
 KEY, _SEEN, HAS_SPILLED, REPLICATE = range(4)
+# A source's unread draws lie from _CURSOR to _END. Each replicate has _WIDTH of them made ahead, and *spills* if it
+# wants more: replicate _FETCHED_FOR has had _FETCHED in all. Since _SINCE replicates were _SEEN, _SPILLS of them have
+# spilled and used _SPILLED_DRAWS together, whose mean becomes _USUAL when the width is next chosen.
 _CURSOR, _END, _WIDTH, _FETCHED, _FETCHED_FOR, _SPILLS, _SPILLED_DRAWS, _SINCE, _USUAL = range(4, 40, 4)
 _PREFETCH, _REFILL = 40, 41  # addresses: linking these in would triple the time to compile a user's function
 _CHAINS = 43
@@ -118,9 +121,9 @@ def _prefetch(address: int, first: int, remaining: int) -> int:
         width, start = state[_WIDTH + source], _shared_area(source)
         area = floats_at(address)[start : start + lanes * width]
         if width == 1:
-            fill_firsts(source, np.uint64(state[KEY]), first, source, area)
+            fill_firsts(BITS + source, np.uint64(state[KEY]), first, source, area)
         else:
-            fill_rows(source, np.uint64(state[KEY]), first, source, 0, width, area)
+            fill_rows(BITS + source, np.uint64(state[KEY]), first, source, 0, width, area)
     state[_SEEN] += lanes
     return lanes
 
@@ -167,23 +170,29 @@ def _refill(address: int, source: int, asked: int) -> int:
     expected = state[_USUAL + source] - fetched
     size = min(_AREA, max(asked, expected if expected > 0 else fetched // 4))
     size += -size % chains.GROUP
-    key, floats = np.uint64(state[KEY]), floats_at(address)
+    law, key, floats = BITS + source, np.uint64(state[KEY]), floats_at(address)
     if fetched < HEAD:
         size = min(size, HEAD - fetched)
-        fill_rows(source, key, state[REPLICATE], source, fetched, 1 << 33, floats[start : start + size])
+        fill_rows(law, key, state[REPLICATE], source, fetched, 1 << 33, floats[start : start + size])
     else:
         own = _CHAINS + source * chains.STATE_WORDS
         chain_states = floats[own : own + chains.STATE_WORDS]
         if fetched == HEAD:
             fill_rows(BITS, key, state[REPLICATE], SOURCES + source, 0, 1 << 33, chain_states)
-        chains.fill(source, chain_states, fetched, floats[start : start + size])
+        chains.fill(law, chain_states, fetched, floats[start : start + size])
     state[_FETCHED + source], state[_FETCHED_FOR + source] = fetched + size, state[REPLICATE]
     state[_END + source], state[HAS_SPILLED] = start + size, True
     return start + skipped
 
 
 @inline
-def next_draw(address: int, source: int) -> float:
+def _source_of(law: int) -> int:
+    """UNIFORM is made from BITS."""
+    return 0 if law == UNIFORM else law - BITS
+
+
+@inline
+def _next_draw(address: int, source: int) -> float:
     state = integers_at(address)
     cursor = state[_CURSOR + source]
     if _rarely(cursor == state[_END + source]):
@@ -194,15 +203,15 @@ def next_draw(address: int, source: int) -> float:
 
 @shared_inline
 def next_variate(address: int, law: int) -> float:
-    """One standard draw. UNIFORM is made from BITS."""
-    draw = next_draw(address, BITS if law == UNIFORM else law)
+    """One standard draw."""
+    draw = _next_draw(address, _source_of(law))
     return uniform(as_bits(draw)) if law == UNIFORM else draw
 
 
 @brief_routine
 def next_variates(address: int, law: int, loc: float, scale: float, out: Array) -> None:
     """loc + scale × the values of that many calls to `next_variate`. BITS are left as they are."""
-    state, done, source = integers_at(address), 0, BITS if law == UNIFORM else law
+    state, done, source = integers_at(address), 0, _source_of(law)
     while done < out.size:
         cursor = state[_CURSOR + source]
         if cursor == state[_END + source]:
@@ -230,16 +239,16 @@ def restart(address: int, key: int, replicate: int) -> None:
 
 
 @inline
-def serve(address: int, source: int, start: int, count: int) -> None:
-    """Have a source give the values at these entries of the state next, and only then go on to its stream."""
-    state = integers_at(address)
+def serve(address: int, law: int, start: int, count: int) -> None:
+    """Have a law's source give the values at these entries of the state next, and only then go on to its stream."""
+    state, source = integers_at(address), _source_of(law)
     state[_CURSOR + source], state[_END + source] = start, start + count
 
 
 @inline
-def drawn_past_served(address: int, source: int) -> int:
+def drawn_past_served(address: int, law: int) -> int:
     """Since `restart` and `serve`. It is negative while some that were served are left."""
-    state = integers_at(address)
+    state, source = integers_at(address), _source_of(law)
     fetched = state[_FETCHED + source] if state[_FETCHED_FOR + source] == state[REPLICATE] else 0
     return fetched - (state[_END + source] - state[_CURSOR + source])
 

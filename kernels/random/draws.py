@@ -18,9 +18,9 @@ from mcverify.kernels.random.streams import (
     words_to_normals,
 )
 
-BITS, NORMAL, EXPONENTIAL, UNIFORM = range(4)
 NOISES = ("gaussian", "rademacher", "laplace", "student")
 GAUSSIAN, RADEMACHER, LAPLACE, STUDENT = range(4)
+BITS, NORMAL, EXPONENTIAL, UNIFORM = range(4, 8)  # apart from the noises, so that one given for the other is refused
 
 
 @wide
@@ -129,9 +129,20 @@ def _fill_other_noise(noise: int, df: float, key: Word, replicate: int, substrea
             out[position] = noise_at(STUDENT, df, key, replicate, substream, position)
 
 
+@inline
+def _require_a_substream(substream: int) -> None:
+    if not 0 <= substream < 1 << 32:  # it would repeat the draws of another
+        raise ValueError("a substream is a whole number from 0, below 2**32")
+
+
 @kernel
 def fill_noise(noise: int, df: float, key: Word, first: int, substream: int, out: Array) -> None:
     """Row r of `out` gets the first draws of replicate first + r."""
+    if not GAUSSIAN <= noise <= STUDENT:
+        raise ValueError("the noise must be draws.GAUSSIAN, draws.RADEMACHER, draws.LAPLACE or draws.STUDENT")
+    if noise == STUDENT and not 2.0 < df < np.inf:
+        raise ValueError("df must be finite and above 2, for Student's noise to have a variance of 1")
+    _require_a_substream(substream)
     rows, width = out.shape
     if noise == GAUSSIAN and width % 2 == 0 and 0 < width < 1 << 30:
         fill_rows(NORMAL, key, first, substream, 0, width, out.reshape(out.size))
@@ -146,6 +157,10 @@ def fill_noise(noise: int, df: float, key: Word, first: int, substream: int, out
 
 @kernel
 def draw(law: int, key: Word, replicate: int, substream: int, size: int) -> Array:
+    """The first draws of one replicate's substream."""
+    if not BITS <= law <= UNIFORM:
+        raise ValueError("the law must be draws.UNIFORM, draws.NORMAL or draws.EXPONENTIAL")
+    _require_a_substream(substream)
     out = np.empty(size)
     fill(law, key, replicate, substream, out)
     return out

@@ -87,6 +87,21 @@ def dirichlet(address: int, width: int, values: Array) -> None:
             row[i] /= total
 
 
+@inline
+def is_overspent(mass: float, categories: int) -> bool:
+    """Whether the probability that is left is further below 0 than the rounding of so many subtractions explains."""
+    return mass < -1e-12 - categories * EPSILON
+
+
+@inline
+def balls_in(urn: Array, sample: float) -> float:
+    """Their number, or −1 if the sample is larger or they are too many."""
+    total = 0.0
+    for count in urn:
+        total += count
+    return total if sample <= total < 1e9 else -1.0
+
+
 @brief_routine
 def multinomial(address: int, n: Array, probabilities: Array, out: Array) -> bool:
     """False if the probabilities before the last, which takes what they leave, add up to more than 1."""
@@ -97,7 +112,7 @@ def multinomial(address: int, n: Array, probabilities: Array, out: Array) -> boo
             if left > 0 and p[i] > 0.0:
                 count = samplers.binomial(address, float(left), p[i] / mass if p[i] < mass else 1.0)
             out[draw, i], left, mass = count, left - count, mass - p[i]
-        if mass < -1e-12:
+        if is_overspent(mass, p.size):
             return False
         out[draw, p.size - 1] = left
     return True
@@ -107,10 +122,9 @@ def multinomial(address: int, n: Array, probabilities: Array, out: Array) -> boo
 def multivariate_hypergeometric(address: int, samples: Array, colours: Array, out: Array) -> bool:
     """False if a sample is larger than its urn, or the urn is too large."""
     for draw in range(len(out)):
-        balls, left, others = colours[_row(colours, draw)], at(samples, draw), 0.0
-        for count in balls:
-            others += count
-        if not left <= others < 1e9:
+        balls, left = colours[_row(colours, draw)], at(samples, draw)
+        others = balls_in(balls, left)
+        if others < 0.0:
             return False
         for i in range(balls.size):
             others -= balls[i]

@@ -22,8 +22,9 @@ _KEYS = 5  # of an entry: the law, a position, and three parameters. Its values 
 _PIECE = 0.5  # of the latent's axis, on which a smooth quantile is one polynomial
 _POINTS = np.polynomial.chebyshev.chebpts1(8)
 _TO_POWERS = np.ascontiguousarray(np.linalg.inv(np.vander(_POINTS)))
+_STEEPEST_ZIPF = 1100.0  # from here on, the chance of a 2 underflows
 _RESOLUTION = 2.0**-50  # of a search, which could not end where floats skip whole numbers
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+MIXER = np.uint64(0x9E3779B97F4A7C15)  # an odd multiplier, for hashing
 
 Key = tuple[float, float, float, float, float]
 
@@ -33,7 +34,7 @@ def _entry_for(address: int, key: Key) -> tuple[int, bool]:
     """Its place in the memo, and whether its values are there. If they are not, the caller must write them."""
     memory, mixed = buffered.floats_at(address), np.uint64(0)
     for part in key[2:]:
-        mixed = (mixed ^ (mixed >> np.uint64(29)) ^ as_bits(part)) * _MIXER
+        mixed = (mixed ^ (mixed >> np.uint64(29)) ^ as_bits(part)) * MIXER
     entry = (int64(mixed >> np.uint64(40)) + int64(key[1])) & (MEMO_ENTRIES - 1)  # neighbours never collide
     place, is_known = MEMO + MEMO_WIDTH * entry, True
     for i in range(_KEYS):
@@ -97,7 +98,7 @@ def _range_and_guess(law: int, latent: float, a: float, b: float, c: float) -> t
     if law == POISSON:
         return 0.0, (2.0**53 if a else 0.0), a + latent * math.sqrt(a) + bend
     if law == ZIPF:
-        return 1.0, tails.LARGEST_ZIPF, 1.0
+        return 1.0, (tails.LARGEST_ZIPF if a < _STEEPEST_ZIPF else 1.0), 1.0
     total = max(a + b, 1.0)
     variance = c * (a / total) * (b / total) * (1.0 - c / total)
     return max(c - b, 0.0), min(a, c), c * a / total + latent * math.sqrt(variance)
@@ -128,6 +129,8 @@ def quantile(address: int, law: int, latent: float, a: float, b: float, c: float
     """`is_shared` says that many draws have these parameters. Those that a law does not need are 0."""
     if law <= VON_MISES:
         return _smooth(address, law, latent, a, is_shared)
+    if law == BINOMIAL:
+        a = np.floor(a)  # as the plain sampler and NumPy's do
     if law == BINOMIAL and a == 1.0:
         return 1.0 if _is_success(standard.variate(SIGNED_TAIL, latent), b) else 0.0
     return _count(address, law, latent, a, b, c)

@@ -14,11 +14,10 @@ from mcverify.kernels.random import buffered, joint
 from mcverify.kernels.random.draws import BITS, UNIFORM
 from mcverify.kernels.random.filling import at
 from mcverify.kernels.rare import standard
-from mcverify.kernels.rare.quantiles import BINOMIAL, HYPERGEOMETRIC, LOG_GAMMA, quantile
+from mcverify.kernels.rare.quantiles import BINOMIAL, HYPERGEOMETRIC, LOG_GAMMA, MIXER, quantile
 from mcverify.kernels.rare.standard import SIGNED_TAIL
 
 _TRUSTED = 2.0**40  # a tail has the digits to choose among this many numbers
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @inline
@@ -27,7 +26,7 @@ def _integer(tail: float, low: int, last: int) -> int:
     position = abs(tail) * (float(np.uint64(last) - np.uint64(low)) + 1.0)
     offset = np.uint64(position)
     if position >= _TRUSTED:
-        offset ^= ((as_bits(tail) * _MIXER) >> np.uint64(32)) % np.uint64(position / _TRUSTED + 1.0)
+        offset ^= ((as_bits(tail) * MIXER) >> np.uint64(32)) % np.uint64(position / _TRUSTED + 1.0)
     return int64(np.uint64(last) - offset if tail > 0.0 else np.uint64(low) + offset)
 
 
@@ -108,7 +107,7 @@ def multinomial(latents: Array, address: int, n: Array, probabilities: Array, ou
             chance = 0.0 if p[i] == 0.0 else p[i] / mass if p[i] < mass else 1.0
             count = quantile(address, BINOMIAL, latents[draw * p.size + i], left, chance, 0.0, False)
             out[draw, i], left, mass = count, left - count, mass - p[i]
-        if mass < -1e-12:
+        if joint.is_overspent(mass, p.size):
             return False
         out[draw, p.size - 1] = left
     return True
@@ -117,10 +116,9 @@ def multinomial(latents: Array, address: int, n: Array, probabilities: Array, ou
 @brief_routine
 def multivariate_hypergeometric(latents: Array, address: int, samples: Array, colours: Array, out: Array) -> bool:
     for draw in range(len(out)):
-        balls, left, others = colours[draw % len(colours)], at(samples, draw), 0.0
-        for count in balls:
-            others += count
-        if not left <= others < 1e9:
+        balls, left = colours[draw % len(colours)], at(samples, draw)
+        others = joint.balls_in(balls, left)
+        if others < 0.0:
             return False
         for i in range(balls.size):
             others -= balls[i]

@@ -98,7 +98,7 @@ class Emitter(Methods):
             return kind(values) if kind else values
         array = arrays.as_array(values)
         values = _formula_of(array) if array.ndim else array
-        if kind is int and array.dtype in (types.float64, types.uint64):
+        if kind is int and array.dtype in (types.float32, types.float64, types.uint64):
             self._refuse((abs(values) < 2.0**63) == 0, "a whole number is not finite, or is too large")
         return values if kind is None else self._as(values, kind)
 

@@ -36,11 +36,11 @@ class InPython(Methods):
     last_factor = np.empty(0)
     _last_factored: tuple[Any, ...] = ()
 
-    def _factor(self, cov: Values, tolerance: Values, is_checked: bool) -> Values:
+    def _factor(self, cov: Values, tolerance: Values) -> Values:
         """Most functions give the same matrix every time."""
-        request = (cov.shape, cov.tobytes(), tolerance, is_checked)
+        request = (cov.shape, cov.tobytes(), tolerance)
         if request != self._last_factored:
-            self.last_factor, self._last_factored = super()._factor(cov, tolerance, is_checked), request
+            self.last_factor, self._last_factored = super()._factor(cov, tolerance), request
         return self.last_factor
 
     def _array(self, values: Values, kind: type | None = None) -> Values:

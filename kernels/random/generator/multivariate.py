@@ -12,6 +12,7 @@ from mcverify.kernels.random.generator.operations import Operations, Shape, Size
 from mcverify.kernels.random.generator.univariate import is_outside
 
 FACTORED = "given as a factor"  # the `method` of a call whose covariance the compiler has already factored
+_LENIENT = 0.05  # the tolerance of check_valid="ignore", on the scale of correlations
 
 
 class Vectors(Operations):
@@ -34,16 +35,17 @@ class Vectors(Operations):
         (d,) = mean.shape
         self._refuse((cov.shape[0] != d) | (cov.shape[1] != d), "cov must have a row and a column for each mean")
         shape, mean, cov = self._align(size, (mean, 1), (cov, 2))
-        factor = cov if method == FACTORED else self._factor(cov, self._array(tol, float), check_valid != "ignore")
+        # Unchecked, the factor of a matrix that is no covariance could have any variances at all.
+        tolerance = _LENIENT if check_valid == "ignore" else self._array(tol, float)
+        factor = cov if method == FACTORED else self._factor(cov, tolerance)
         return self._mixed(self._standard(NORMAL, (*shape, d)), factor, mean)
 
-    def _factor(self, cov: Values, tolerance: Values, is_checked: bool) -> Values:
+    def _factor(self, cov: Values, tolerance: Values) -> Values:
         factor, d = self._empty(cov.shape, float), cov.shape[-1]
         stack = (math.prod(cov.shape[:-2]), d, d)
         matrices, work = self._reshaped(self._copy(cov, cov.shape, float), stack), self._empty((d,), float)
         is_valid = self._run(joint.factorise, matrices, tolerance, work, self._reshaped(factor, stack))
-        if is_checked:
-            self._require(is_valid, "cov must be symmetric and positive semidefinite")
+        self._require(is_valid, "cov must be symmetric and positive semidefinite, to within tol")
         return factor
 
     def dirichlet(self, alpha: Values, size: Size = None) -> Values:

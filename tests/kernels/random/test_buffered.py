@@ -17,7 +17,7 @@ def test_buffering_never_changes_a_value():
     result = mc.run(last_of_many, replicates=4000, keep="all")
     key = next(iter(result.plan.settings.values())).key
     for replicate, value in enumerate(result.replicates()["value"].to_pylist()):
-        count = int(3000 * draws.draw(draws.UNIFORM, key, replicate, draws.BITS, 1)[0] ** 6)
+        count = int(3000 * draws.draw(draws.UNIFORM, key, replicate, 0, 1)[0] ** 6)
         assert value == mc.Rng(key, replicate).normal(size=count + 1)[-1]
 
 
@@ -30,7 +30,7 @@ def test_a_long_stream_is_philox_and_then_eight_of_numpys_sfc64():
         state = np.append(seeds[:, chain], np.uint64(buffered.HEAD // 8))
         generator.state = generator.state | {"state": {"state": state}}
         words[:, chain] = generator.random_raw(steps)
-    head, rng = draws.draw(draws.UNIFORM, key, 4, draws.BITS, buffered.HEAD), mc.Rng(key, 4)
+    head, rng = draws.draw(draws.UNIFORM, key, 4, 0, buffered.HEAD), mc.Rng(key, 4)
     found = np.concatenate([rng.random(size) for size in (3, 200, 100, 1, 5000, 552)])
     np.testing.assert_array_equal(found, np.append(head, ((words >> 12) + 0.5) / 2**52))
 
@@ -62,9 +62,9 @@ def test_replicates_that_seldom_draw_twice_from_a_source():
     result = mc.run(seldom_twice, replicates=5000, keep="all")
     key = next(iter(result.plan.settings.values())).key
     for name, law, source, is_redrawn in [
-        ("uniform", draws.UNIFORM, draws.BITS, lambda u: u < 0.03),
-        ("normal", draws.NORMAL, draws.NORMAL, lambda z: z > 2),
-        ("exponential", draws.EXPONENTIAL, draws.EXPONENTIAL, lambda e: e > 3.5),
+        ("uniform", draws.UNIFORM, 0, lambda u: u < 0.03),
+        ("normal", draws.NORMAL, 1, lambda z: z > 2),
+        ("exponential", draws.EXPONENTIAL, 2, lambda e: e > 3.5),
     ]:
         first, second = np.transpose([draws.draw(law, key, replicate, source, 2) for replicate in range(5000)])
         np.testing.assert_array_equal(result.replicates()[name], np.where(is_redrawn(first), second, first))
@@ -84,7 +84,7 @@ def test_a_replicate_that_raises_leaves_no_draws_to_the_next():
     key = next(iter(result.plan.settings.values())).key
     uniforms, normals = (
         np.array([draws.draw(law, key, replicate, source, 1)[0] for replicate in range(5000)])
-        for law, source in ((draws.UNIFORM, draws.BITS), (draws.NORMAL, draws.NORMAL))
+        for law, source in ((draws.UNIFORM, 0), (draws.NORMAL, 1))
     )
     expected = np.where(uniforms < 0.05, np.where(normals < 0, np.nan, normals), 0.0)
     np.testing.assert_array_equal(result.replicates()["value"], expected)

@@ -35,6 +35,7 @@ DISCRETE = [
     *(("integers", pair, stats.randint(*pair)) for pair in ((-3, 7), (0, 3 * 2**30), (0, 3 * 2**40))),
     ("integers", (-5.0, 6.0), stats.randint(-5, 6)),
     *(("binomial", pair, stats.binom(*pair)) for pair in ((1, 0.3), (3, 0.6), (20, 0.3), (59, 0.5), (61, 0.5), (200, 0.9), (10**12, 0.2), (10**9, 2e-9))),
+    ("binomial", (10.9, 0.9), stats.binom(10, 0.9)),
     *(("poisson", (lam,), stats.poisson(lam)) for lam in (0.3, 12.0, 29.9, 30.0, 400.0, 1e13)),
     *(("negative_binomial", pair, stats.nbinom(*pair)) for pair in ((0.5, 0.1), (20, 0.7))),
     *(("geometric", (p,), stats.geom(p)) for p in (0.8, 1e-9)),
@@ -123,6 +124,20 @@ def test_singular_covariances(case):
     draws, normals = mc.Rng(1).multivariate_normal(np.zeros(d), cov, 3 * d), mc.Rng(1).normal(size=(3 * d, d))
     factor, sd = np.linalg.pinv(normals) @ draws, np.sqrt(np.diag(cov))
     assert (np.abs(factor.T @ factor - cov) <= 1e-10 * np.outer(sd, sd)).all()
+
+
+def test_an_unchecked_covariance_is_nearly_kept_or_else_refused(rng):
+    rounded = np.corrcoef(np.random.default_rng(0).normal(size=(30, 8))).round(3)
+    assert np.linalg.eigvalsh(rounded)[0] < -1e-3
+    values = rng.multivariate_normal(np.zeros(30), rounded, SIZE // 4, check_valid="ignore")
+    assert np.abs(np.cov(values.T) - rounded).max() < 0.04
+    with pytest.raises(ValueError, match="semidefinite"):
+        rng.multivariate_normal(np.zeros(3), [[1, 0.9, -0.9], [0.9, 1, 0.9], [-0.9, 0.9, 1]], check_valid="ignore")
+
+
+def test_rounding_in_a_million_probabilities_is_not_taken_for_an_excess(rng):
+    counts = rng.multinomial(50, np.append(np.full(10**6, 1e-6), 0))
+    assert (counts.sum(), counts[-1]) == (50, 0)
 
 
 def test_dirichlet(rng):

@@ -79,6 +79,20 @@ def test_noises_have_unit_variance(noise, exact):
     assert abs(values.mean()) < 4.5e-3
 
 
+def test_a_law_that_is_not_offered_is_refused_and_not_replaced():
+    out = np.empty((2, 4))
+    for noise, df, substream in [
+        *((law, 5.0, 0) for law in (draws.NORMAL, draws.EXPONENTIAL, draws.UNIFORM, -1)),
+        *((draws.STUDENT, df, 0) for df in (0.0, 2.0, math.inf, math.nan)),
+        (draws.GAUSSIAN, 0.0, 2**32),
+    ]:
+        with pytest.raises(ValueError, match=r"noise|substream"):
+            draws.fill_noise(noise, df, KEY, 0, substream, out)
+    for law, substream in [*((noise, 0) for noise in range(len(draws.NOISES))), (draws.NORMAL, -1)]:
+        with pytest.raises(ValueError, match=r"law|substream"):
+            draws.draw(law, KEY, 0, substream, 4)
+
+
 def test_far_tails_of_the_normal():
     edges, counts, total = np.array([3.5, 4, 4.5, 5, 5.5, np.inf]), np.zeros((2, 5)), 4 * 10**8
     for replicate in range(total // 10**6):

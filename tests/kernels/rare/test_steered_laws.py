@@ -101,6 +101,8 @@ def assert_inverts(counts, below, above, latents):
 
 DISCRETE = [
     *(("binomial", (n, p), stats.binom(n, p)) for n, p in [(1, 0.3), (1, 1e-13), (200, 0.5), (1000, 1e-4), (10**9, 0.97), (5, 0), (5, 1)]),
+    *(("binomial", (n, 0.3), stats.binom(int(n), 0.3)) for n in (0.5, 1.5, 10.9)),
+    *(("zipf", (a,), stats.randint(1, 2)) for a in (1025, 1e200, math.inf)),
     *(("poisson", (mean,), stats.poisson(mean)) for mean in (0, 1e-9, 3.3, 4000)),
     ("geometric", (0.01,), stats.geom(0.01)),
     ("hypergeometric", (70, 120, 150), stats.hypergeom(190, 70, 150)),
