@@ -19,6 +19,10 @@ Settings = Annotated[
         "--set", metavar="NAME=VALUES", help="Set a parameter: n=50,200 is two cells, theta=[3,0] one vector."
     ),
 ]
+ClaimName = Annotated[str, typer.Option(metavar="NAME", help="A claim of the experiment, or a bound of the study.")]
+Strict = Annotated[
+    bool, typer.Option("--strict", help="Exit 1 if a claim that is not a known fallacy is, or appears, violated.")
+]
 Replicates = Annotated[str | None, typer.Option(metavar="COUNT", help="For each cell; 1e6 is allowed.")]
 Seed = Annotated[int | None, typer.Option(help="Replaces the study's.")]
 Threads = Annotated[int | None, typer.Option(help="By default, all cores.")]
@@ -47,6 +51,8 @@ def changes(settings: list[str] | None, **keys: Any) -> dict[str, Any]:
         name, _, text = setting.partition("=")
         if not name.strip() or not text.strip():
             raise InputError(f"--set {setting}: write NAME=VALUE, or NAME=VALUE,VALUE for several cells")
+        if name.strip() in grid:
+            raise InputError(f"--set {name.strip()} is given twice: for several cells, write NAME=VALUE,VALUE")
         grid[name.strip()] = _values(text)
     if misplaced := grid.keys() & {"replicates", "seed"}:
         raise InputError(f"{min(misplaced)} is not a parameter: use --{min(misplaced)}")

@@ -12,6 +12,7 @@ import typer
 import mcverify as mc
 from mcverify.cli import signals
 from mcverify.cli.arguments import (
+    ClaimName,
     Device,
     Folder,
     Overwrite,
@@ -19,6 +20,7 @@ from mcverify.cli.arguments import (
     Scheduler,
     Seed,
     Settings,
+    Strict,
     Study,
     Threads,
     changes,
@@ -76,9 +78,7 @@ def run(
     until_decided: Annotated[
         bool, typer.Option("--until-decided", help="Stop each cell once its verdicts are settled.")
     ] = False,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Exit 1 if a claim that is not a known fallacy is, or appears, violated.")
-    ] = False,
+    strict: Strict = False,
     overwrite: Overwrite = False,
     device: Device = "cpu",
     scheduler: Scheduler = None,
@@ -87,9 +87,8 @@ def run(
     """Run a study, or resume or extend it, and print its verdicts."""
     with reporting(is_resumable=True) as resumption:
         from mcverify.api.run import run_with
-        from mcverify.engine.options import Options
         from mcverify.results.result import studies_of
-        from mcverify.results.terminal.overview import is_alarming
+        from mcverify.results.terminal.overview import alarms
         from mcverify.study.discovery import study_name
 
         keys = changes(
@@ -97,18 +96,10 @@ def run(
         )
         keys |= changes(None, rare=rare or None, precision=precision, evaluations=evaluations, runs=runs)
         out = out or Path("results", study_name(study) + (f".shard-{shard.replace('/', '-of-')}" if shard else ""))
-        resumption.options = Options(
-            threads=threads,
-            overwrite=overwrite,
-            device=device,
-            client=scheduler,
-            progress=True,
-            shard=shard,
-            until_decided=until_decided,
-        )
-        results = run_with(study, out, resumption.options, keys)
+        options = resumption.options(threads, overwrite, device, scheduler, shard=shard, until_decided=until_decided)
+        results = run_with(study, out, options, keys)
         display_briefly(results, out)
-    if strict and any(is_alarming(row) for result in studies_of(results) for row in result.summary.to_pylist()):
+    if strict and any(map(alarms, studies_of(results))):
         raise typer.Exit(VIOLATED)
 
 
@@ -157,7 +148,7 @@ def replay(
 @app.command()
 def solve(
     study: Study,
-    claim: Annotated[str, typer.Option(metavar="NAME", help="A claim of the experiment, or a bound of the study.")],
+    claim: ClaimName,
     between: Annotated[tuple[float, float], typer.Option(metavar="LO HI", help="Both ends are tried.")],
     parameter: Annotated[str, typer.Option("--for", metavar="NAME", help="The parameter to vary.")] = "n",
     step: Annotated[float | None, typer.Option(help="Between values; by default 1.")] = None,
@@ -173,13 +164,10 @@ def solve(
     """Find the sample size that a claim really needs."""
     with reporting(is_resumable=out is not None) as resumption:
         from mcverify.api.solve import solve_with
-        from mcverify.engine.options import Options
 
         keys = changes(settings, replicates=replicates, seed=seed)
-        resumption.options = Options(
-            threads=threads, overwrite=overwrite, device=device, client=scheduler, progress=True
-        )
-        print(solve_with(study, claim, parameter, between, step, out, resumption.options, keys))
+        options = resumption.options(threads, overwrite, device, scheduler)
+        print(solve_with(study, claim, parameter, between, step, out, options, keys))
 
 
 app.command()(search)

@@ -7,6 +7,7 @@ import typer
 from typer.models import OptionInfo
 
 import mcverify as mc
+from mcverify.cli.output import display
 
 
 def _columns(help_text: str) -> OptionInfo:
@@ -57,11 +58,10 @@ def measures(
 ) -> None:
     """Bias, coverage and so on, with Monte Carlo errors, from a comparison or a table of estimates."""
     from mcverify.results.terminal.measures import measures_overview
-    from mcverify.results.terminal.text import terminal
 
     found = mc.measures(
         file, estimate=estimate, truth=truth, se=se, df=df, lower=lower, upper=upper, p_value=p_value, by=by or (),
         level=level, null=null, reference=reference, replicate=replicate, measures=chosen, out=out, header=header,
         separator=separator, decimal=decimal, skip=skip, sheet=sheet,
     )  # fmt: skip
-    terminal().print(measures_overview(found))
+    display(measures_overview(found))

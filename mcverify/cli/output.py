@@ -4,7 +4,7 @@ import contextlib
 import shlex
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
 
@@ -26,13 +26,22 @@ class Resumption:
 
     def __init__(self, is_possible: bool) -> None:
         self.is_possible = is_possible
-        self.options: Options | None = None
+        self._options: Options | None = None
+
+    def options(
+        self, threads: int | None, overwrite: bool, device: str, scheduler: str | None, **more: Any
+    ) -> "Options":
+        """How the command is to run. They are kept, since they say when the old run has gone."""
+        from mcverify.engine.options import Options
+
+        self._options = Options(threads, overwrite, device, scheduler, progress=True, **more)
+        return self._options
 
     def __str__(self) -> str:
         if not self.is_possible:
             return ""
         # Until the old run has gone, a command without --overwrite would be refused, or would resume the wrong run.
-        has_cleared = self.options is not None and not self.options.overwrite
+        has_cleared = self._options is not None and not self._options.overwrite
         words = [word for word in sys.argv[1:] if not (has_cleared and word == "--overwrite")]
         return f" What was done is saved. To resume:\n  {shlex.join(['mcverify', *words])}"
 
@@ -67,11 +76,11 @@ def display(content: "RenderableType") -> None:
 
 
 def display_in_full(results: "Result | Results") -> None:
-    from mcverify.results.result import studies_of
+    from mcverify.results.result import Results
     from mcverify.results.terminal.overview import overview
+    from mcverify.results.terminal.studies import in_full
 
-    for result in studies_of(results):
-        display(overview(result))
+    display(in_full(results) if isinstance(results, Results) else overview(results))
 
 
 def display_briefly(results: "Result | Results", folder: object) -> None:

@@ -7,12 +7,22 @@ from typing import Annotated, Any
 import typer
 
 import mcverify as mc
-from mcverify.cli.arguments import Device, Overwrite, Scheduler, Seed, Settings, Study, Threads, changes
+from mcverify.cli.arguments import (
+    ClaimName,
+    Device,
+    Overwrite,
+    Scheduler,
+    Seed,
+    Settings,
+    Strict,
+    Study,
+    Threads,
+    changes,
+)
 from mcverify.cli.output import VIOLATED, reporting
 from mcverify.errors import InputError
 from mcverify.util.formatting import printable
 
-ClaimName = Annotated[str, typer.Option(metavar="NAME", help="A claim of the experiment, or a bound of the study.")]
 Ranges = Annotated[
     list[str],
     typer.Option(
@@ -71,9 +81,7 @@ def search(
     replicates: Budget = None,
     seed: Seed = None,
     threads: Threads = None,
-    strict: Annotated[
-        bool, typer.Option("--strict", help="Exit 1 if a claim that is not a known fallacy is, or appears, violated.")
-    ] = False,
+    strict: Strict = False,
     overwrite: Overwrite = False,
     device: Device = "cpu",
     scheduler: Scheduler = None,
@@ -82,17 +90,14 @@ def search(
     """Look for a counterexample to a claim in a range of settings."""
     with reporting(is_resumable=True) as resumption:
         from mcverify.api.search import search_with
-        from mcverify.engine.options import Options
-        from mcverify.results.terminal.overview import is_alarming
+        from mcverify.results.terminal.overview import alarms
 
         keys, out = changes(settings, replicates=replicates, seed=seed), out or _usual_folder(study, "search")
-        resumption.options = Options(
-            threads=threads, overwrite=overwrite, device=device, client=scheduler, progress=True, shard=shard
-        )
-        found = search_with(study, claim, _over(over), maximize, out, resumption.options, keys)
+        options = resumption.options(threads, overwrite, device, scheduler, shard=shard)
+        found = search_with(study, claim, _over(over), maximize, out, options, keys)
         print(found)
         print(printable(f"Saved in {out}, with the landscape in search.png."))
-    if strict and any(is_alarming(row) for row in found.result.summary.to_pylist() if row["claim"] == claim):
+    if strict and any(row["claim"] == claim for row in alarms(found.result)):
         raise typer.Exit(VIOLATED)
 
 
@@ -114,13 +119,10 @@ def certify(
     """Show that a claim holds for all normal means or Bernoulli rates in a range."""
     with reporting(is_resumable=True) as resumption:
         from mcverify.api.certify import certify_with
-        from mcverify.engine.options import Options
 
         keys, out = changes(settings, replicates=replicates, seed=seed), out or _usual_folder(study, "certify")
-        resumption.options = Options(
-            threads=threads, overwrite=overwrite, device=device, client=scheduler, progress=True, shard=shard
-        )
-        proof = certify_with(study, claim, _over(over), out, resumption.options, keys)
+        options = resumption.options(threads, overwrite, device, scheduler, shard=shard)
+        proof = certify_with(study, claim, _over(over), out, options, keys)
         print(proof)
         print(printable(f"Saved in {out}, with the envelope in certify.png."))
     if strict and proof.verdict != "holds":

@@ -217,6 +217,12 @@ class Result(_Reportable):
         return self._comparison.methods if self._comparison else methods_table(self._compared())
 
     @cached_property
+    def retired_methods(self) -> list[str]:
+        """Those of a comparison that have left its code, and have only the results that were stored before."""
+        records = self.state.records.values() if self.manifest.comparison else ()
+        return list(dict.fromkeys(name for record in records for name in record.retired))
+
+    @cached_property
     def messages(self) -> pa.Table:
         """Each error and warning of a comparison, with how many `replicates` had it, and a `witness` to replay."""
         return self._comparison.messages if self._comparison else messages_table(self._compared())
@@ -227,8 +233,8 @@ class Result(_Reportable):
         Parameters
         ----------
         kind
-            coverage, bound, tightness, mean, curve, distribution, slack, boxes, histogram, lollipop, nested_loop,
-            power or zip. A claim's or an outcome's name gives its usual figure.
+            coverage, bound, tightness, mean, curve, tail, distribution, slack, boxes, histogram, lollipop,
+            nested_loop, power or zip. A claim's or an outcome's name gives its usual figure.
         ax
             The axes to draw on; by default, those of a new figure.
         **choices
@@ -288,10 +294,16 @@ class Results(Mapping[str, Result], _Reportable):
     cells = cached_property(lambda self: self._stacked("cells"))
 
     def __repr__(self) -> str:
-        return "\n".join(map(repr, self.values()))
+        from mcverify.results.terminal.studies import in_full
+        from mcverify.results.terminal.text import as_text
+
+        return as_text(in_full(self))
 
     def _repr_html_(self) -> str:
-        return "\n".join(result._repr_html_() for result in self.values())
+        from mcverify.results.terminal.notebook import as_html
+        from mcverify.results.terminal.studies import in_full
+
+        return as_html(in_full(self))
 
 
 def studies_of(results: Result | Results) -> list[Result]:

@@ -10,8 +10,12 @@ def span(start: int, stop: int) -> Spans:
 
 
 def union(left: Spans, right: Spans) -> Spans:
+    return _joined(left + right) if left and right else left or right
+
+
+def _joined(pairs: Iterable[tuple[int, int]]) -> Spans:
     joined: list[tuple[int, int]] = []
-    for start, stop in sorted(left + right):
+    for start, stop in sorted(pairs):
         if joined and start <= joined[-1][1]:
             joined[-1] = (joined[-1][0], max(stop, joined[-1][1]))
         else:
@@ -20,14 +24,22 @@ def union(left: Spans, right: Spans) -> Spans:
 
 
 def intersection(left: Spans, right: Spans) -> Spans:
-    return tuple((max(a, c), min(b, d)) for a, b in left for c, d in right if max(a, c) < min(b, d))
+    if left == right:
+        return left
+    common = []
+    for start, stop in left:
+        for other_start, other_stop in right:
+            if start < other_stop and other_start < stop:
+                common.append((max(start, other_start), min(stop, other_stop)))
+    return tuple(common)
 
 
 def difference(left: Spans, right: Spans) -> Spans:
     if not left or not right:
         return left
     edges = [0, *(edge for pair in right for edge in pair), left[-1][1]]
-    return intersection(left, tuple(zip(edges[::2], edges[1::2], strict=True)))
+    gaps = zip(edges[::2], edges[1::2], strict=True)
+    return intersection(left, tuple((start, stop) for start, stop in gaps if start < stop))
 
 
 def size(spans: Spans) -> int:
@@ -43,7 +55,7 @@ def from_lists(pairs: Iterable[Sequence[int]]) -> Spans:
 
 
 def of(indices: Iterable[int]) -> Spans:
-    return union((), tuple((index, index + 1) for index in indices))
+    return _joined((index, index + 1) for index in indices)
 
 
 def contains(spans: Spans, index: int) -> bool:

@@ -12,7 +12,6 @@ from mcverify.results.report.quantities import CENTRE, LOWER, TARGET, UPPER, Nam
 from mcverify.results.report.style import Key
 from mcverify.results.report.view import INDEX, Row, View, column, is_judged
 from mcverify.results.report.wide_tables import MARKS, marks_note
-from mcverify.util import formatting
 
 _MOST_WRITTEN = 7  # squares along a side of a map, for each to show its number
 
@@ -138,7 +137,7 @@ def tightness(view: View, ax: Axes, claim: str | None = None, x: str | None = No
     image = ax.imshow(grid, origin="lower", aspect="auto", cmap="cividis", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, label="truth / bound")
     for axis, name, positions in zip((ax.xaxis, ax.yaxis), names, ticks, strict=True):
-        labels = {positions[repr(row[name])]: style.words(formatting.setting(row[name]), 12) for row in rows}
+        labels = {positions[repr(row[name])]: style.words(view.labels.value(row, name), 12) for row in rows}
         shown = sorted(labels)[:: -(-len(labels) // 6)]
         axis.set_ticks(shown, [labels[position] for position in shown])
     written = []

@@ -39,5 +39,7 @@ def write_measures(measures: pa.Table, path: Path) -> None:
 
 
 def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
+    """A column that CSV can hold. A leading apostrophe keeps a spreadsheet from running a label as a formula."""
+    if pa.types.is_nested(column.type):  # a parameter that is a vector
+        column = pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
     return pc.replace_substring_regex(column, _FORMULA_STARTS, r"'\0") if pa.types.is_string(column.type) else column

@@ -2,11 +2,9 @@
 
 import inspect
 import itertools
-import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
 
-import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -146,13 +144,22 @@ def draw(
     if strange := sorted(options.keys() - accepted):
         raise InputError(f"a {kind} figure takes {', '.join(accepted)}, not {strange[0]}")
     view = view.narrowed(**{name: options.pop(name) for name in _NARROWING if name in options})
-    with matplotlib.rc_context(style.RC), warnings.catch_warnings(action="ignore", category=UserWarning):
+    with style.applied():
         axes = ax or new_figure(figsize=(style.WIDTH, style.HEIGHT), layout="constrained").add_subplot()
         caption, figure = KINDS[kind](view, axes, **options), axes.get_figure(root=True)
         assert figure is not None
+        _name_retired_methods(view, axes)
         if ax is None:
             _make_room(figure, axes, kind, len(view.methods))
     return figure, caption
+
+
+def _name_retired_methods(view: View, ax: Axes) -> None:
+    if retired := [method for method in view.methods if method in view.result.retired_methods]:
+        if ax.get_legend() is None:
+            style.legend(ax, [(style.key(linestyle=""), "")])
+        if legend := ax.get_legend():
+            legend.set_title(style.words(f"no longer in the code: {', '.join(retired)}"), {"size": 7})
 
 
 def _make_room(figure: Figure, ax: Axes, kind: str, methods: int) -> None:

@@ -3,23 +3,21 @@
 import base64
 import io
 import re
-import warnings
 from collections import Counter, defaultdict
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import matplotlib
 from matplotlib.figure import Figure
 
 from mcverify.evidence.verdicts import ASYMPTOTIC, VERDICTS
 from mcverify.results.report import figures, style, typesetting, wide_tables
 from mcverify.results.report.slack import steps_in
 from mcverify.results.report.view import INDEX, METHOD, Row, View
-from mcverify.results.result import Results, studies_of
+from mcverify.results.result import Results
 from mcverify.results.terminal import entries, overview
-from mcverify.results.terminal import settings as cell_settings
-from mcverify.results.terminal.comparisons import complaints
+from mcverify.results.terminal.comparisons import complaints, retirement
+from mcverify.results.terminal.settings import shared_settings
 from mcverify.storage.report_files import write_report_files
 from mcverify.util import formatting
 from mcverify.util.limits import rare_collections
@@ -43,10 +41,13 @@ class _Files:
 
 @rare_collections()
 def write_report(results: Any, folder: Path) -> Path:
-    views, output = [View(result) for result in studies_of(results)], _Files()
-    is_folder = isinstance(results, Results)
-    counts = Counter(row["verdict"] for view in views for row in view.rows)
-    rows = [(view, positions) for view in views for positions in _by_array(view)]
+    is_folder, output = isinstance(results, Results), _Files()
+    # In a folder, runs go by the names of their own folders, since several may be of one study.
+    views = {
+        name: View(result) for name, result in (results if is_folder else {results.manifest.name: results}).items()
+    }
+    counts = Counter(row["verdict"] for view in views.values() for row in view.rows)
+    rows = [(name, positions) for name, view in views.items() for positions in _by_array(view)]
     rows.sort(key=lambda pair: (VERDICTS.index(pair[1][0]["verdict"]), pair[1][0]["fallacy"]))
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("mcverify.results.report", "."),
@@ -58,9 +59,9 @@ def write_report(results: Any, folder: Path) -> Path:
         title=(results.path or folder).name if is_folder else results.manifest.name,
         is_folder=is_folder,
         counts={verdict: counts[verdict] for verdict in VERDICTS if counts[verdict]},
-        verdicts=[_verdict(view, positions) for view, positions in rows[:_MOST_VERDICTS]],
+        verdicts=[_verdict(name, views[name], positions) for name, positions in rows[:_MOST_VERDICTS]],
         hidden=len(rows) - _MOST_VERDICTS,
-        studies=[_study(view, output, view.result.manifest.name if is_folder else "") for view in views],
+        studies=[_study(name, view, output, name if is_folder else "") for name, view in views.items()],
         most_rows=_MOST_TABLE_ROWS,
     )
     write_report_files(folder, output.contents | {"report.html": page.encode()}, results.path)
@@ -80,18 +81,16 @@ def _by_array(view: View) -> list[list[Row]]:
     return [sorted(rows, key=overview.urgency) for rows in lines.values()]
 
 
-def _verdict(view: View, positions: list[Row]) -> dict[str, Any]:
+def _verdict(study: str, view: View, positions: list[Row]) -> dict[str, Any]:
     row = positions[0]
-    check, place = view.check(row), cell_settings.label(row, view.telling)
-    show = formatting.level if check.is_rate else formatting.number
+    check, interval = view.check(row), entries.interval(row)
     has_witness = row["verdict"] == "violated" and row["witness"] is not None
     counts = Counter(position["verdict"] for position in positions)
     tally = ", ".join(f"{count:,} {verdict}" for verdict, count in counts.items())
-    interval = "" if row["lower"] is None else f"{show(row['lower'])} to {show(row['upper'])}"
     return {
         "row": row,
-        "study": view.result.manifest.name,
-        "settings": place,
+        "study": study,
+        "settings": view.labels.of(row),
         "method": row[METHOD],
         "positions": "" if row[INDEX] is None else f"At {view.axis_of(row)} = {row[INDEX]}, the worst of: {tally}.",
         "statement": check.claim.statement,
@@ -104,7 +103,7 @@ def _verdict(view: View, positions: list[Row]) -> dict[str, Any]:
     }
 
 
-def _study(view: View, output: _Files, prefix: str) -> dict[str, Any]:
+def _study(study: str, view: View, output: _Files, prefix: str) -> dict[str, Any]:
     result, tables, drawn = view.result, list(wide_tables.wide_tables(view)), []
     for kind, options in figures.choices(view):
         figure, caption = figures.draw(view, kind, None, Figure, **options)
@@ -122,13 +121,15 @@ def _study(view: View, output: _Files, prefix: str) -> dict[str, Any]:
         output.contents[f"tables/{name}.tex"] = typesetting.latex(table).encode()
         output.contents[f"tables/{name}.md"] = typesetting.markdown(table).encode()
     failures = [
-        (cell_settings.label(view.cells[cell], view.telling) or cell, count, view.record(cell).raised)
+        (view.labels.of(view.cells[cell]) or cell, count, view.record(cell).raised)
         for cell, count in overview.failure_counts(result).items()
     ]
     return {
+        "name": study,
         "manifest": result.manifest,
+        "retirement": retirement(result),
         "paragraphs": result.manifest.description.split("\n\n"),
-        "shared": cell_settings.shared_settings(result),
+        "shared": shared_settings(result),
         "figures": drawn,
         "tables": tables,
         "failures": [] if view.methods else failures,
@@ -139,7 +140,7 @@ def _study(view: View, output: _Files, prefix: str) -> dict[str, Any]:
 
 def _images(figure: Figure) -> dict[str, bytes]:
     images = {}
-    with matplotlib.rc_context(style.RC), warnings.catch_warnings(action="ignore", category=UserWarning):
+    with style.applied():
         for suffix, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
             figure.savefig(buffer := io.BytesIO(), format=suffix, metadata=metadata)
             figure.set_layout_engine("none")  # once is enough, and it is half the time
@@ -149,13 +150,16 @@ def _images(figure: Figure) -> dict[str, bytes]:
 
 def methods(view: View) -> str:
     """A paragraph for a paper."""
-    result, manifest, versions = view.result, view.result.manifest, view.result.manifest.versions
+    result, manifest = view.result, view.result.manifest
     sentences = [
         f"We simulated {formatting.count(len(view.cells), 'setting')} of the {manifest.experiment} model with "
         f"{overview.effort(result)} each, from seed {manifest.seed}."
     ]
     if view.methods:
-        sentences.append(f"The same data were analysed by each method ({', '.join(view.methods)}).")
+        current = [method for method in view.methods if method not in result.retired_methods]
+        sentences.append(f"The same data were analysed by each method ({', '.join(current)}).")
+    if result.retired_methods:
+        sentences.append(retirement(result))
     estimators = {check.claim.estimator for cell in view.cells for _, check in view.record(cell).rare_checks}
     if "splitting" in estimators:
         sentences.append("Small probabilities were estimated by multilevel splitting, with levels fixed by a pilot.")
@@ -169,11 +173,14 @@ def methods(view: View) -> str:
     sentences += _guarantee(view)
     sentences += _failures(view)
     devices = ["CUDA GPU" if device == "cuda" else "CPU" for device in manifest.devices]
-    sentences.append(
-        f"We used mcverify {versions['mcverify']} (Python {versions['python']}, Numba {versions['numba']}, NumPy "
-        f"{versions['numpy']}, SciPy {versions['scipy']}) on a {' and a '.join(devices)}."
-    )
+    software = list(dict.fromkeys(map(_software, [*manifest.earlier_versions, manifest.versions])))
+    sentences.append(f"We used {' and '.join(software)} on a {' and a '.join(devices)}.")
     return " ".join(sentences)
+
+
+def _software(versions: dict[str, str]) -> str:
+    libraries = ", ".join(f"{name} {versions[name.lower()]}" for name in ("Python", "Numba", "NumPy", "SciPy"))
+    return f"mcverify {versions['mcverify']} ({libraries})"
 
 
 def _failures(view: View) -> list[str]:

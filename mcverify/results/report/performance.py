@@ -15,7 +15,6 @@ from mcverify.results.report import drawing, quantities, style
 from mcverify.results.report.quantities import CENTRE, LOWER, TARGET, UPPER, Names, Quantity
 from mcverify.results.report.view import METHOD, View, as_number, column, grouped
 from mcverify.results.terminal.entries import is_rate
-from mcverify.util import formatting
 
 _LOOP_HEIGHT = 0.16  # of each parameter's steps, where the data have 1
 _MOST_INTERVALS = 500  # in a panel of a zip plot
@@ -111,10 +110,10 @@ def nested_loop(
 
 def _levels(view: View, name: str) -> dict[str, str]:
     """A parameter's values in order, each as its repr and as it is shown."""
-    values = [row[name] for row in view.cells.values()]
+    rows = list(view.cells.values())
     if name in view.axes:
-        values.sort(key=lambda value: as_number(value) or 0.0)
-    return {repr(value): formatting.setting(value) for value in values}
+        rows.sort(key=lambda row: as_number(row[name]) or 0.0)
+    return {repr(row[name]): view.labels.value(row, name) for row in rows}
 
 
 def _listed(levels: dict[str, str]) -> str:
@@ -194,4 +193,5 @@ def _draw_zip(ax: Axes, method: str, limits: np.ndarray, reach: tuple[float, flo
     ax.axhline(100 * level, color="black", linestyle="--", linewidth=0.6)
     ax.set(xlim=reach, ylim=(0, 100))
     ax.locator_params(axis="x", nbins=3)
-    ax.set_title(f"{style.words(method, 16, lines=1)}\n{1 - misses.mean():.1%} cover", fontsize=7, pad=3)
+    coverage = "> 99.9%" if 0 < misses.mean() < 0.001 else f"{1 - misses.mean():.1%}"
+    ax.set_title(f"{style.words(method, 16, lines=1)}\n{coverage} cover", fontsize=7, pad=3)

@@ -14,10 +14,9 @@ from mcverify.results.terminal import entries
 Names = str | Sequence[str] | None
 # The keys that a quantity adds to its rows. SERIES tells apart the claims, or the outcomes, of one figure.
 CENTRE, LOWER, UPPER, TARGET, SERIES = " centre", " lower", " upper", " target", " series"
-_INTERVAL_ERRORS = 1.96
+INTERVAL_ERRORS = 1.96
 _ERRORS_NOTE = "Intervals reach 1.96 Monte Carlo standard errors to each side."
 _SMALL_CLAIMED, _SMALL_SEEN = 0.02, 0.002  # failure probabilities that a linear axis would press against its end
-_PERCENTAGES = ("relative_bias", "relative_error", "relative_precision")
 
 
 class Quantity(NamedTuple):
@@ -59,6 +58,13 @@ def _title(rows: list[Row]) -> str:
     return rows[0][SERIES] if len({row[SERIES] for row in rows}) == 1 else ""
 
 
+def failure_of(row: Row) -> list[float | None]:
+    """The probability of failure, and its lower and upper limits. Rare mode has them without the rounding of 1 − p."""
+    if entries.is_rare(row):
+        return [row["failure"], row["failure_lower"], row["failure_upper"]]
+    return [None if row[key] is None else 1 - row[key] for key in ("estimate", "upper", "lower")]
+
+
 def coverages(view: View, claims: list[str], scale: str | None) -> Quantity:
     """How often each claim's event happened or, where failures are rare, how often it did not."""
     if scale not in (None, "log", "linear"):
@@ -71,9 +77,7 @@ def coverages(view: View, claims: list[str], scale: str | None) -> Quantity:
         for row in view.rows_of(name):
             claimed = row["claimed"] if is_judged(row) else None
             rows.append(_with_points(row, title, row["estimate"], row["lower"], row["upper"], claimed))
-            seen, lower, upper = (None if row[key] is None else 1 - row[key] for key in ("estimate", "upper", "lower"))
-            if entries.is_rare(row):
-                seen, lower, upper = row["failure"], row["failure_lower"], row["failure_upper"]
+            seen, lower, upper = failure_of(row)
             allowed = view.record(row["cell"]).claims[name].failure[0] if is_judged(row) else None
             failures.append(_with_points(row, title, seen or None, lower, upper, allowed or None))
     subject = claims[0] if len(claims) == 1 else "each claim"
@@ -122,7 +126,7 @@ def bounded(view: View, name: str) -> Quantity:
 def _with_errors(row: Row, series: str, estimate: float | None, is_rate: bool, target: float | None) -> Row:
     if estimate is None or row["mcse"] is None:
         return _with_points(row, series, estimate, None, None, target)
-    radius = _INTERVAL_ERRORS * row["mcse"]
+    radius = INTERVAL_ERRORS * row["mcse"]
     if not is_rate:
         return _with_points(row, series, estimate, estimate - radius, estimate + radius, target)
     if estimate in (0, 1):
@@ -159,7 +163,7 @@ def measured(view: View, measure: str, reference: str | None) -> Quantity:
     if all(row[CENTRE] is None for row in rows):
         raise InputError(f"no method has a value of {measure}: result.measures() says why")
     against = f" against {reference}" if measure in PAIRED else ""
-    axis = f"{words}{against}{' (%)' if measure in _PERCENTAGES else ''}"
+    axis = f"{words}{against}{' (%)' if measure in entries.PERCENTAGES else ''}"
     return Quantity(rows, "", axis, f"Each method's {words}{against}. {_ERRORS_NOTE}", target_name)
 
 
@@ -168,7 +172,7 @@ def _ideal(measure: str, level: float) -> tuple[float | None, str]:
         return 1 - level, "nominal size"
     if measure in RATES:
         return level, "nominal"
-    return (0.0, "") if measure in ("bias", *_PERCENTAGES, *PAIRED) else (None, "")
+    return (0.0, "") if measure in ("bias", *entries.PERCENTAGES, *PAIRED) else (None, "")
 
 
 def chosen(view: View, outcome: Names, measure: str | None, reference: str | None) -> Quantity:

@@ -2,12 +2,10 @@
 
 import contextlib
 import io
-import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -37,7 +35,7 @@ _STAR: dict[str, Any] = {
 
 @contextlib.contextmanager
 def _axes(ax: Axes | None, new_figure: NewFigure) -> Iterator[tuple[Figure, Axes]]:
-    with matplotlib.rc_context(style.RC), warnings.catch_warnings(action="ignore", category=UserWarning):
+    with style.applied():
         axes = ax or new_figure(figsize=(style.WIDTH, style.HEIGHT + 0.2), layout="constrained").add_subplot()
         figure = axes.get_figure(root=True)
         assert figure is not None
@@ -51,7 +49,7 @@ def _legend(ax: Axes) -> None:
 
 def save(draw: Callable[[None, NewFigure], Figure], folder: Path, name: str) -> None:
     figure, contents = draw(None, Figure), {}
-    with matplotlib.rc_context(style.RC), warnings.catch_warnings(action="ignore", category=UserWarning):
+    with style.applied():
         for kind in findings.FORMATS:
             figure.savefig(content := io.BytesIO(), format=kind, metadata={"Author": findings.MARK})
             contents[kind] = content.getvalue()

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 from mcverify.evidence.kinds.events import ProbabilityCheck
+from mcverify.results.report.quantities import failure_of
 from mcverify.results.report.view import METHOD, Row, View, is_judged
 
 
@@ -39,7 +40,8 @@ def _failure_factor(view: View, row: Row, rows: list[Row]) -> Factor | None:
         if is_trusted and is_same and other is not row and rival.claim.failure[0] > 0:
             factor = allowed / rival.claim.failure[0]
             return Factor(factor, factor, factor)
-    lower, upper = (allowed / (1 - row[end]) if row[end] < 1 else math.inf for end in ("lower", "upper"))
+    _, least, most = failure_of(row)
+    lower, upper = (allowed / end if end else math.inf for end in (most, least))
     return Factor(row["failure_ratio"], lower, upper) if row["failure_ratio"] else Factor(lower, lower, math.inf, True)
 
 

@@ -1,10 +1,13 @@
 """The look of the figures: one journal column wide, in Okabe and Ito's colour-blind-safe palette."""
 
+import contextlib
 import re
 import textwrap
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import matplotlib
 import numpy as np
 from matplotlib import ticker
 from matplotlib.artist import Artist
@@ -31,6 +34,13 @@ Key = tuple[Artist | Container, str]  # an entry of a legend
 LIMIT: Look = {"marker": r"$\downarrow$", "linestyle": "", "markersize": 6, "markeredgewidth": 0.2}
 LIMIT_TO_THE_LEFT: Look = LIMIT | {"marker": r"$\leftarrow$"}
 OPEN: Look = {"markerfacecolor": "white"}  # of an estimate whose interval is not guaranteed
+
+
+@contextlib.contextmanager
+def applied() -> Iterator[None]:
+    """For drawing and for saving. Matplotlib would warn of each character that its font lacks."""
+    with matplotlib.rc_context(RC), warnings.catch_warnings(action="ignore", category=UserWarning):
+        yield
 
 
 def words(content: object, width: int = 52, lines: int = 3) -> str:

@@ -11,10 +11,8 @@ from mcverify.evidence.rare.estimates import Tail, tail_of
 from mcverify.model.claims import Claim
 from mcverify.results.report import style
 from mcverify.results.report.drawing import MOST_CURVES, settings_of
-from mcverify.results.report.quantities import Names, listed
+from mcverify.results.report.quantities import INTERVAL_ERRORS, Names, listed
 from mcverify.results.report.view import INDEX, Row, View
-
-_INTERVAL_ERRORS = 1.96
 
 
 class _Curve(NamedTuple):
@@ -95,7 +93,7 @@ def _labels(view: View, curves: list[_Curve]) -> list[str]:
 
 def _draw_simulated(ax: Axes, curve: _Curve, colour: str) -> None:
     _, chances, errors = curve.tail
-    factors = np.exp(_INTERVAL_ERRORS * errors / chances)
+    factors = np.exp(INTERVAL_ERRORS * errors / chances)
     ax.fill_between(_values(curve), chances / factors, chances * factors, color=colour, alpha=0.25, linewidth=0)
     ax.plot(_values(curve), chances, color=colour)
 

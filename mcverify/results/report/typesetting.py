@@ -13,7 +13,8 @@ _PAGE_ROWS, _PAGE_CHARACTERS, _SMALL_CHARACTERS = 40, 68, 86
 _LATEX = {
     "\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": "$<$", ">": "$>$",
     "|": "$|$", "…": r"\dots{}", "–": "--", "−": "$-$", "†": r"\dag{}", "‡": r"\ddag{}", "≤": r"$\le$",
-    "≥": r"$\ge$", "×": r"$\times$", "²": "$^2$", "µ": r"$\mu$",
+    "≥": r"$\ge$", "×": r"$\times$", "²": "$^2$", "µ": r"$\mu$", "±": r"$\pm$", "°": r"$^\circ$",
+    "ß": r"\ss{}", "æ": r"\ae{}", "œ": r"\oe{}", "ł": r"\l{}",
     '"': "''", **{character: f"\\{character}" for character in "&%$#_{}"},
 }  # fmt: skip
 

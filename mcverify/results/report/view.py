@@ -2,7 +2,7 @@
 
 import copy
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -18,7 +18,6 @@ from mcverify.model.layout import Method
 from mcverify.results.report import mathematics
 from mcverify.results.result import Result
 from mcverify.results.terminal import settings
-from mcverify.util import formatting
 
 Row = dict[str, Any]
 # Every row has these keys, which no parameter can have. A run without methods may have a parameter called method.
@@ -55,7 +54,8 @@ class View:
 
     def __init__(self, result: Result) -> None:
         self.result, self.parameters = result, settings.parameter_names(result)
-        self.varying, self.telling = settings.varying(result), settings.telling(result)
+        self.labels = settings.Labels(result)
+        self.varying, self.telling = settings.varying(result), self.labels.names
         self.cells: dict[str, Row] = {row["cell"]: row for row in result.cells.to_pylist()}
         self.methods = list(dict.fromkeys(m.name for record in result.state.records.values() for m in record.methods))
         self.index: int | None = None  # the one position of arrays that is left
@@ -112,7 +112,7 @@ class View:
         values = [list(wanted), *wanted] if isinstance(wanted, list | tuple) else [wanted]
         cells = {cell: row for cell, row in self.cells.items() if any(_is_same(row[name], v) for v in values)}
         if not cells:
-            raise unknown(f"value of {name}", wanted, {formatting.setting(row[name]): 0 for row in self.cells.values()})
+            raise unknown(f"value of {name}", wanted, {self.labels.value(row, name): 0 for row in self.cells.values()})
         return cells
 
     @cached_property
@@ -154,9 +154,7 @@ class View:
         if not self.axes:
             return None
         others = [name for name in self.varying if name != self.axes[0]]
-        lengths: dict[str, int] = defaultdict(int)
-        for cell in self.cells.values():
-            lengths[settings.label(cell, others)] += 1
+        lengths = Counter(repr([cell[name] for name in others]) for cell in self.cells.values())
         return self.axes[0] if max(lengths.values()) >= _LEAST_POINTS else None
 
     def axis_of(self, row: Row) -> str:
@@ -179,7 +177,7 @@ class View:
     def setting(self, cell: str, names: Iterable[str]) -> str:
         """For a figure, so with the parameters' labels."""
         row = self.cells[cell]
-        return ", ".join(f"{self.title(n)} = {formatting.setting(row[n])}" for n in names if row[n] is not None)
+        return ", ".join(f"{self.title(n)} = {self.labels.value(row, n)}" for n in names if row[n] is not None)
 
     def position(self, row: Row) -> str:
         return "" if row[INDEX] is None else f"{self.title(self.axis_of(row))} = {row[INDEX]}"

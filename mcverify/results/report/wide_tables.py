@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Collection, Iterator
 
+from mcverify.evidence.verdicts import RETIRED
 from mcverify.results.report.view import INDEX, METHOD, Row, View
 from mcverify.results.terminal import entries
-from mcverify.results.terminal.comparisons import duration
+from mcverify.results.terminal.comparisons import duration, retirement
 from mcverify.results.terminal.grids import Entry, Grid
 from mcverify.results.terminal.measures import side_by_side
 from mcverify.util import formatting
@@ -57,6 +58,13 @@ def _work(view: View, row: Row) -> dict[str, Entry]:
 
 
 def wide_tables(view: View) -> Iterator[Grid]:
+    """A table may be taken from its report, so each says which methods have left the code."""
+    note = retirement(view.result)
+    for grid in _tables(view):
+        yield grid if note in grid.caption else grid._replace(caption=f"{grid.caption} {note}")
+
+
+def _tables(view: View) -> Iterator[Grid]:
     settings = {name: view.title(name) for name in view.telling}
     claims = {name: view.claim_title(name) for name in view.claims}
     outcomes = {name: view.title(name) for name in view.outcomes}
@@ -90,7 +98,7 @@ def _filled(view: View, empty: Grid, subjects: dict[str, list[Row]], entries_of:
             own = {(name, part): entry for part, entry in entries_of(view, row).items()}
             found.setdefault((row["cell"], row[METHOD], row[INDEX]), {}).update(own)
             columns |= dict.fromkeys(own)
-    cells = {cell: [formatting.setting(row[name]) for name in view.telling] for cell, row in view.cells.items()}
+    cells = {cell: [view.labels.value(row, name) for name in view.telling] for cell, row in view.cells.items()}
     cell_order, methods = {cell: j for j, cell in enumerate(cells)}, [None, *view.methods]
     places = sorted(found, key=lambda place: (cell_order[place[0]], methods.index(place[1]), place[2] or 0))
     lines = [
@@ -111,4 +119,6 @@ def _filled(view: View, empty: Grid, subjects: dict[str, list[Row]], entries_of:
         labels={name: view.title(name) for name in axis} | dict(empty.labels),
     )
     verdicts = {row["verdict"] for rows in subjects.values() for row in rows if "verdict" in row}
-    return grid._replace(caption=f"{empty.caption} {marks_note(verdicts)}".strip()).with_limits_explained()
+    retired = [name for name, rows in subjects.items() if any(RETIRED in row.get("note", "") for row in rows)]
+    notes = [marks_note(verdicts), f"No longer in the code or the study: {', '.join(retired)}." if retired else ""]
+    return grid._replace(caption=" ".join(filter(None, (empty.caption, *notes)))).with_limits_explained()

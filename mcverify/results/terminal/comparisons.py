@@ -3,10 +3,9 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from mcverify.evidence.measures import RATES
 from mcverify.model.comparisons.logs import Message, messages_in
 from mcverify.results.result import Result
-from mcverify.results.terminal.entries import rate
+from mcverify.results.terminal import entries
 from mcverify.util import formatting
 
 _LEADING = ("bias", "empirical_se", "rmse", "coverage", "power")
@@ -26,20 +25,30 @@ def duration(seconds: float) -> str:
     return f"{float(f'{seconds / size:.2g}'):g} {unit}"
 
 
+def retirement(result: Result) -> str:
+    """A sentence on the methods that have left the code, if there are any."""
+    names = ", ".join(result.retired_methods)
+    return names and f"No longer in the code, with only the results that were stored before: {names}."
+
+
 def entries_by_cell(result: Result) -> dict[str, dict[str, dict[str, str]]]:
     """For each cell, the entry of each method in each line. A line that would be empty is left out."""
     lines: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))
     rows: list[dict[str, Any]] = [row for row in result.measures().to_pylist() if row["estimate"] is not None]
+    missing: dict[tuple[str, str], list[int]] = defaultdict(list)
     for name in _LEADING:
         for row in (row for row in rows if row["measure"] == name):
-            value = row["estimate"], row["mcse"]
-            entry = rate(*value, row["replicates"]) if name in RATES else formatting.with_error(*value)
-            lines[row["cell"]][name][row["method"]] = entry
+            lines[row["cell"]][name][row["method"]] = entries.measure(row)
+            missing[row["cell"], row["method"]].append(row["missing"])
     rows = [row for row in result.methods.to_pylist() if row["replicates"]]
     for name in ("failed", "warned"):
         if any(row[name] for row in rows):
             for row in rows:
                 lines[row["cell"]][name][row["method"]] = f"{row[name]:,}"
+    # A method that gives an estimate, but at times no interval, has not failed. Its coverage rests on fewer replicates.
+    if any(max(missing.get((row["cell"], row["method"]), [0])) > row["failed"] for row in rows):
+        for (cell, method), counts in missing.items():
+            lines[cell]["missing"][method] = formatting.extremes(counts)
     sizes = {(row["cell"], row["replicates"]) for row in rows}
     for row in rows:
         if len(sizes) > len(lines):  # a method that has left the code has only those that it had then

@@ -3,10 +3,12 @@
 import math
 from typing import Any
 
+from mcverify.evidence.measures import RATES
 from mcverify.results.result import Result
 from mcverify.util import formatting
 
 RATE_KINDS = ("probability", "always")  # of claims whose estimate is a probability
+PERCENTAGES = ("relative_bias", "relative_error", "relative_precision")  # of the measures
 LIMITS_NOTE = "> and < give a one-sided 95% limit where every replicate, or none, had the event."
 _LIMIT_ERROR = 0.05
 _TINY_FAILURE = 1e-6  # below it, a level has too many nines to count
@@ -58,11 +60,27 @@ def estimate(result: Result, row: dict[str, Any]) -> str:
 
 def claimed(result: Result, row: dict[str, Any]) -> str:
     if row["kind"] not in RATE_KINDS:
-        return formatting.number(row["claimed"])
+        return formatting.beside(formatting.number(row["claimed"]), row["claimed"], row["mcse"])
     if row["kind"] == "probability" and (is_rare(row) or (row["claimed"] or 0) > 1 - _TINY_FAILURE):
         failure = result.state.records[row["cell"]].claims[row["claim"]].failure[0]
-        return f"1 − {failure:.3g}" if failure else "1"
-    return formatting.level(row["claimed"])
+        return f"1 − {formatting.beside(f'{failure:.3g}', failure, row['mcse'])}" if failure else "1"
+    return formatting.beside(formatting.level(row["claimed"]), row["claimed"], row["mcse"])
+
+
+def interval(row: dict[str, Any]) -> str:
+    """Of a row of the summary. In rare mode it is of the failure probability, since the other is 1 to many digits."""
+    if row["lower"] is None:
+        return ""
+    if is_rare(row):
+        return f"1 − ({formatting.interval(row['failure_lower'], row['failure_upper'])})"
+    return formatting.interval(row["lower"], row["upper"])
+
+
+def measure(row: dict[str, Any]) -> str:
+    """Of a row of the measures."""
+    if row["measure"] in RATES:
+        return rate(row["estimate"], row["mcse"], row["replicates"])
+    return formatting.with_error(row["estimate"], row["mcse"])
 
 
 def mean(result: Result, row: dict[str, Any]) -> str:

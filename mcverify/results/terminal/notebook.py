@@ -1,13 +1,12 @@
 """What the terminal shows, as HTML with real tables."""
 
 import html
-import itertools
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
-from rich.padding import Padding
-from rich.table import Table
 from rich.text import Text
+
+from mcverify.results.terminal.text import Listing
 
 # Colours that can be read on a light page and on a dark one.
 _STYLES = {
@@ -17,42 +16,29 @@ _STYLES = {
 
 
 def as_html(content: RenderableType) -> str:
-    """A table without a header continues the one before it, and the line above it becomes a heading inside."""
-    parts = list(_flattened(content))
-    pieces = []
-    for part, following in itertools.zip_longest(parts, parts[1:]):
-        if isinstance(part, Table):
-            if part.show_header:
-                header = (_cell("th", column.header, column.justify) for column in part.columns)
-                pieces.append(f"<table><thead><tr>{''.join(header)}</tr></thead><tbody>")
-            cells = ([_cell("td", cell, column.justify) for cell in column.cells] for column in part.columns)
-            pieces += [f"<tr>{''.join(row)}</tr>" for row in zip(*cells, strict=True)]
-        elif isinstance(following, Table) and not following.show_header:
-            pieces.append(f'<tr><th colspan="{len(following.columns)}" style="text-align:left">{_text(part)}</th></tr>')
-        else:
-            pieces.append(f"<div>{_text(part)}</div>")
     # MathJax would otherwise set users' text between dollar signs.
-    return '<div class="tex2jax_ignore mathjax_ignore">' + "\n".join(_closed(pieces)) + "</div>"
+    return '<div class="tex2jax_ignore mathjax_ignore">' + "\n".join(_elements(content)) + "</div>"
 
 
-def _closed(pieces: list[str]) -> Iterator[str]:
-    for piece, following in itertools.zip_longest(pieces, pieces[1:], fillvalue=""):
-        is_last_row = not piece.startswith("<div>") and not following.startswith("<tr>")
-        yield f"{piece}</tbody></table>" if is_last_row else piece
-
-
-def _flattened(content: RenderableType) -> Iterator[RenderableType]:
+def _elements(content: RenderableType) -> Iterator[str]:
     if isinstance(content, Group):
         for part in content.renderables:
-            yield from _flattened(part)
-    elif isinstance(content, Padding):
-        yield from _flattened(content.renderable)
+            yield from _elements(part)
+    elif isinstance(content, Listing):
+        yield f"<table><thead>{_row(content, 'th', content.header)}</thead><tbody>"
+        for heading, rows in content.groups():
+            if heading:
+                yield f'<tr><th colspan="{len(content.header)}" style="text-align:left">{_text(heading)}</th></tr>'
+            yield from (_row(content, "td", row) for row in rows)
+        yield "</tbody></table>"
     elif str(content):
-        yield content
+        yield f"<div>{_text(content)}</div>"
 
 
-def _cell(tag: str, content: RenderableType, justify: str) -> str:
-    return f'<{tag} style="text-align:{justify}">{_text(content)}</{tag}>'
+def _row(listing: Listing, tag: str, cells: list[Text]) -> str:
+    sides = ("right" if j in listing.numeric else "left" for j in range(len(cells)))
+    elements = (f'<{tag} style="text-align:{side}">{_text(c)}</{tag}>' for side, c in zip(sides, cells, strict=True))
+    return f"<tr>{''.join(elements)}</tr>"
 
 
 def _text(content: RenderableType) -> str:

@@ -12,11 +12,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from rich.console import Group, RenderableType
-from rich.padding import Padding
 
 from mcverify.evidence.verdicts import APPARENT, RETIRED, VERDICTS
 from mcverify.results.terminal import comparisons, entries
-from mcverify.results.terminal.settings import label, shared_settings, telling
+from mcverify.results.terminal.settings import Labels, shared_settings
 from mcverify.results.terminal.text import line, table
 from mcverify.util import formatting, spans
 
@@ -55,45 +54,50 @@ def replay_command(result: "Result", cell: str, replicate: int) -> str:
     return f"mcverify replay {_shown_path(result.path)} --cell {cell} --replicate {replicate}"
 
 
-def replicate_counts(result: "Result") -> str:
-    counts = result.cells["replicates"].to_pylist()
-    return " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
-
-
 def effort(result: "Result") -> str:
     """What each cell has had, in words."""
     runs = [row["replicates"] for row in result.summary.to_pylist() if entries.is_rare(row)] if _is_rare(result) else []
-    plain = f"{replicate_counts(result)} replicates"
+    counts = result.cells["replicates"].to_pylist()
+    plain = f"{formatting.extremes(counts)} replicates"
     if not runs:
         return plain
-    rare = " to ".join(f"{count:,}" for count in sorted({min(runs), max(runs)})) + " runs in rare mode"
-    return f"{rare} and {plain}" if any(result.cells["replicates"].to_pylist()) else rare
+    rare = f"{formatting.extremes(runs)} runs in rare mode"
+    return f"{rare} and {plain}" if any(counts) else rare
 
 
 def _is_rare(result: "Result") -> bool:
     return result.summary.column_names[-1] == "evaluations"
 
 
-def overview(result: "Result") -> RenderableType:
-    manifest, names = result.manifest, telling(result)
-    counts = result.cells["replicates"].to_pylist()
-    title = manifest.name if manifest.name == manifest.experiment else f"{manifest.name} ({manifest.experiment})"
-    parts: list[RenderableType] = [
-        line(f"{title}: {formatting.count(len(counts), 'cell')} × {effort(result)}, seed {manifest.seed}", "bold"),
-        line(shared_settings(result), "dim"),
-        *(line(f"Read {name}: {shape}.", "dim") for name, shape in manifest.table_shapes.items()),
-    ]
+def caveats(result: "Result") -> list[str]:
+    """Why these results are not simply those of the study as it stands."""
+    manifest, sentences = result.manifest, []
     if manifest.shard:
-        parts.append(line(f"Shard {manifest.shard[0]} of {manifest.shard[1]}: join them with `mcverify merge`."))
+        sentences.append(f"Shard {manifest.shard[0]} of {manifest.shard[1]}: join them with `mcverify merge`.")
     if not manifest.finished:
+        done = sum(result.cells["replicates"].to_pylist())
         total = sum(spans.size(record.assigned) for record in result.state.records.values())
-        share = f"{sum(counts):,} of {total:,} replicates ({sum(counts) / max(total, 1):.0%})"
-        state = "Unfinished" if _is_rare(result) else f"Unfinished: {share}"
-        parts.append(line(f"{state}. Run the same command to resume.", "yellow"))
+        share = "" if _is_rare(result) else f": {done:,} of {total:,} replicates ({done * 100 // max(total, 1)}%)"
+        sentences.append(f"Unfinished{share}. Run the same command to resume.")
+    return [*sentences, comparisons.retirement(result)] if result.retired_methods else sentences
+
+
+def overview(result: "Result", name: str | None = None) -> RenderableType:
+    """`name` is the run's in a folder of runs, where several may be of one study."""
+    manifest, labels = result.manifest, Labels(result)
+    name = name or manifest.name
+    title = name if name == manifest.experiment else f"{name} ({manifest.experiment})"
+    cells = formatting.count(len(result.cells), "cell")
+    parts: list[RenderableType] = [
+        line(f"{title}: {cells} × {effort(result)}, seed {manifest.seed}", "bold"),
+        line(shared_settings(result), "dim"),
+        *(line(f"Read {source}: {shape}.", "dim") for source, shape in manifest.table_shapes.items()),
+        *(line(sentence, "yellow") for sentence in caveats(result)),
+    ]
     if manifest.comparison:
-        verdicts = ["", *_verdicts(result, names)] if len(result.shown) else []
-        return Group(*parts, *_methods(result, names), *verdicts, *_complaints(result), "")
-    parts += _verdicts(result, names) if len(result.shown) else _outcomes(result, names)
+        verdicts = ["", *_verdicts(result, labels)] if len(result.shown) else []
+        return Group(*parts, *_methods(result, labels), *verdicts, *_complaints(result), "")
+    parts += _verdicts(result, labels) if len(result.shown) else _outcomes(result, labels)
     return Group(*parts, *_failures(result), "")
 
 
@@ -102,36 +106,30 @@ _NUMERIC = ("claimed", "estimate (MCSE)", "mean (MCSE)", "bound", "tightness", "
 
 def _by_cell(
     rows: list[dict[str, Any]],
-    names: list[str],
+    labels: Labels,
     header: list[str],
     cells: list[list[Any]],
     numeric: Sequence[str] = _NUMERIC,
 ) -> RenderableType:
     """Each cell's settings stand beside its one row, or on a line of their own above several."""
-    groups = [
-        list(group) for _, group in itertools.groupby(zip(rows, cells, strict=True), lambda pair: pair[0]["cell"])
-    ]
-    if not names:
+    if not labels.names:
         return table(header, cells, numeric)
-    if len(groups) == len(rows):
-        return table(["settings", *header], ([label(row, names), *cell] for ((row, cell),) in groups), numeric)
-    parts: list[RenderableType] = []
-    for group in [[], *groups]:
-        part = table(header, (cell for _, cell in group), numeric)
-        part.show_header = not group
-        for position, column in enumerate(part.columns):
-            column.min_width = max(len(cell[position]) for cell in (header, *cells))
-        parts += [line(label(row, names), "cyan") for row, _ in group[:1]]
-        parts.append(Padding(part, (0, 0, 0, 2), expand=False))
-    return Group(*parts)
+    settings = list(map(labels.of, rows))
+    if len({row["cell"] for row in rows}) < len(rows):
+        return table(header, cells, numeric, settings)
+    return table(["settings", *header], ([first, *rest] for first, rest in zip(settings, cells, strict=True)), numeric)
 
 
-def is_alarming(row: dict[str, Any]) -> bool:
-    """Whether a claim that was expected to be true is, or appears, violated, or none of its replicates had a value."""
-    if RETIRED in row["note"]:
-        return False
-    is_violated = row["verdict"] in ("violated", "appears_violated") and not row["fallacy"]
-    return is_violated or (0 < row["replicates"] == row["failed"] and row["verdict"] == "undecided")
+def alarms(result: "Result") -> list[dict[str, Any]]:
+    """The rows where a claim that was expected to be true is, or appears, violated, or no replicate had a value."""
+
+    def is_alarming(row: dict[str, Any]) -> bool:
+        if RETIRED in row["note"] or row.get("method") in result.retired_methods:
+            return False
+        is_violated = row["verdict"] in ("violated", "appears_violated") and not row["fallacy"]
+        return is_violated or (0 < row["replicates"] == row["failed"] and row["verdict"] == "undecided")
+
+    return list(filter(is_alarming, result.shown.to_pylist()))
 
 
 def _shortfall(row: dict[str, Any]) -> float:
@@ -192,7 +190,7 @@ def guarantee(summary: pa.Table, delta: float) -> str:
     return " ".join(sentences)
 
 
-def _verdicts(result: "Result", names: list[str]) -> list[RenderableType]:
+def _verdicts(result: "Result", labels: Labels) -> list[RenderableType]:
     summary = _one_row_for_each_curve(result.shown)
     is_cut = len(summary) > MAX_ROWS
     rows = (worst_first(summary).slice(0, MAX_ROWS // 3) if is_cut else summary).to_pylist()
@@ -222,7 +220,7 @@ def _verdicts(result: "Result", names: list[str]) -> list[RenderableType]:
     if is_cut:
         remarks.append(f"The {len(rows)} most pressing of {len(result.shown):,} rows; the summary table has all.")
     footer = line(guarantee(result.shown, result.manifest.delta))
-    return [_by_cell(rows, names, header, cells), *(line(remark, "dim") for remark in remarks), footer]
+    return [_by_cell(rows, labels, header, cells), *(line(remark, "dim") for remark in remarks), footer]
 
 
 def _ends_of_curves(outcomes: pa.Table) -> pa.Table:
@@ -233,7 +231,7 @@ def _ends_of_curves(outcomes: pa.Table) -> pa.Table:
     return outcomes.filter((index == 0) | (np.append(index[1:], 0) == 0))
 
 
-def _outcomes(result: "Result", names: list[str]) -> list[RenderableType]:
+def _outcomes(result: "Result", labels: Labels) -> list[RenderableType]:
     rows = _ends_of_curves(result.outcomes).slice(0, MAX_ROWS).to_pylist()
     cells = [
         [
@@ -243,13 +241,15 @@ def _outcomes(result: "Result", names: list[str]) -> list[RenderableType]:
         ]
         for r in rows
     ]
-    parts = [_by_cell(rows, names, ["outcome", "mean (MCSE)", "sd", "min", "median", "max"], cells)]
+    parts = [_by_cell(rows, labels, ["outcome", "mean (MCSE)", "sd", "min", "median", "max"], cells)]
+    if any(entries.is_limit(cell[1]) for cell in cells):
+        parts.append(line(entries.LIMITS_NOTE, "dim"))
     if len(rows) < len(result.outcomes):
         parts.append(line(f"{len(rows):,} of {len(result.outcomes):,} rows; the outcomes table has all.", "dim"))
     return parts
 
 
-def _methods(result: "Result", names: list[str]) -> list[RenderableType]:
+def _methods(result: "Result", labels: Labels) -> list[RenderableType]:
     methods, lines = result.methods["method"].unique().to_pylist(), comparisons.entries_by_cell(result)
     rows: list[dict[str, Any]] = []
     cells: list[list[str]] = []
@@ -265,7 +265,8 @@ def _methods(result: "Result", names: list[str]) -> list[RenderableType]:
     note = f"{extent}Entries are estimates (MCSE), and time is for one replicate. {source} gives all the measures."
     if any(entries.is_limit(entry) for _, *found in cells for entry in found):
         note += f" {entries.LIMITS_NOTE}"
-    return [_by_cell(rows, names, ["measure", *methods], cells, methods), line(note, "dim")]
+    header = [f"{method} (removed)" if method in result.retired_methods else method for method in methods]
+    return [_by_cell(rows, labels, ["measure", *header], cells, header), line(note, "dim")]
 
 
 def _complaints(result: "Result") -> list[RenderableType]:

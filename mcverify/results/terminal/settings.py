@@ -38,6 +38,22 @@ def label(row: dict[str, Any], names: Iterable[str]) -> str:
     return ", ".join(f"{name} = {formatting.setting(row[name])}" for name in names if row[name] is not None)
 
 
+class Labels:
+    """The parameters that label a result's cells, and their values as text. No two values have the same text."""
+
+    def __init__(self, result: "Result") -> None:
+        self.names, self._cells = telling(result), result.cells
+        self._texts: dict[str, dict[str, str]] = {}
+
+    def value(self, row: dict[str, Any], name: str) -> str:
+        if name not in self._texts:
+            self._texts[name] = formatting.told_apart(self._cells[name].to_pylist())
+        return self._texts[name][repr(row[name])]
+
+    def of(self, row: dict[str, Any]) -> str:
+        return label({name: None if row[name] is None else self.value(row, name) for name in self.names}, self.names)
+
+
 def shared_settings(result: "Result") -> str:
     first = result.cells.slice(0, 1).to_pylist()[0]
     same = [n for n in parameter_names(result) if all(v == first[n] for v in result.cells[n].to_pylist())]

@@ -1,4 +1,4 @@
-"""A folder of studies at a glance: each one's verdicts, and whatever needs a look."""
+"""A folder of studies: in full, or at a glance, with each one's verdicts and whatever needs a look."""
 
 from typing import TYPE_CHECKING
 
@@ -14,17 +14,22 @@ if TYPE_CHECKING:
 _MOST_ALARMS = 20
 
 
+def in_full(results: "Results") -> RenderableType:
+    return Group(*(overview.overview(result, name) for name, result in results.items()))
+
+
 def at_a_glance(results: "Results") -> RenderableType:
-    studies, alarms, failures = [], [], []
+    studies, alarms, remarks = [], [], []
     for name, result in results.items():
         verdicts = overview.guarantee(result.shown, result.manifest.delta) or "no claims"
         studies.append([name, f"{len(result.cells):,}", overview.effort(result).removesuffix(" replicates"), verdicts])
-        names = settings.telling(result)
-        for row in filter(overview.is_alarming, result.shown.to_pylist()):
+        labels = settings.Labels(result)
+        for row in overview.alarms(result):
             verdict = line(row["verdict"], overview.COLOURS[row["verdict"]])
-            alarms.append([name, settings.label(row, names), overview.subject(row, "claim"), verdict])
+            alarms.append([name, labels.of(row), overview.subject(row, "claim"), verdict])
+        remarks += [line(f"{name}: {sentence}", "yellow") for sentence in overview.caveats(result)]
         if failed := sum(overview.failure_counts(result).values()):
-            failures.append(line(f"{name}: {formatting.count(failed, 'replicate')} failed.", "yellow"))
+            remarks.append(line(f"{name}: {formatting.count(failed, 'replicate')} failed.", "yellow"))
     parts: list[RenderableType] = [text.table(["study", "cells", "replicates", "verdicts"], studies, ["cells"]), ""]
     if alarms:
         parts += [
@@ -35,4 +40,4 @@ def at_a_glance(results: "Results") -> RenderableType:
             parts.append(line(f"The first {_MOST_ALARMS} of {len(alarms):,}.", "dim"))
     else:
         parts.append(line("No claim is violated, known fallacies apart."))
-    return Group(*parts, *failures)
+    return Group(*parts, *remarks)
