@@ -2,7 +2,7 @@
 
 import contextlib
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -20,6 +20,8 @@ _SUMMARY_WORDS = ("total", "totals", "grand total", "sum", "average", "mean")
 _NUMERAL = r"^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity)$"
 _WITH_COMMA = r"^\s*[-+−]?[\d.\s\x{a0}\x{202f}]*,\d+([eE][-+]?\d+)?\s*$"
 _THOUSANDS = r"^\s*[-+−]?[1-9]\d{0,2},\d{3}\s*$"  # 1,234 could be a thousand and more; 0,123 and 1,23 could not
+_WITH_POINT = r"^\s*[-+−]?[\d.]*\.\d+([eE][-+]?\d+)?\s*$"
+_THOUSANDS_BY_POINTS = r"^\s*[-+−]?[1-9]\d{0,2}(\.\d{3})+\s*$"
 
 
 @dataclass(frozen=True)
@@ -120,6 +122,9 @@ class Sheet:
         if _is_numeric(cells.type):
             return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy())
         text = self._text(column)
+        if self._points_are_in_doubt:
+            cure = f"Say which the decimal mark is, as in {self.options.spelling('decimal', '.')}"
+            self.refuse(pc.match_substring_regex(text, _WITH_POINT), column, f"may have a point for thousands. {cure}")
         if self.decimal_mark == ".":
             with contextlib.suppress(pa.ArrowInvalid):  # most columns need no tidying
                 return np.asarray(text.cast(pa.float64()).to_numpy())
@@ -142,11 +147,13 @@ class Sheet:
         coded = self._text(column).combine_chunks().dictionary_encode()
         words = pc.utf8_trim_whitespace(coded.dictionary)
         words = pc.if_else(pc.equal(words, ""), None, words)
-        if self.line_of is not None and not pc.any(pc.match_substring_regex(words, r"^0\d|^0[xX]|^\pL")).as_py():
-            for kind in (pa.int64(), pa.float64()):  # 007 and "inf" are names, and 1.10 is one beside 1.1
+        # 007 and "inf" are names, and so is 1.000 where a point may not be the decimal mark.
+        name = r"^0\d|^0[xX]|^\pL" + (r"|\." if self.decimal_mark == "," or self._points_are_in_doubt else "")
+        if self.line_of is not None and not pc.any(pc.match_substring_regex(words, name)).as_py():
+            for kind in (pa.int64(), pa.float64()):
                 with contextlib.suppress(pa.ArrowInvalid):
                     numbers = pc.replace_substring(words, self.decimal_mark, ".").cast(kind)
-                    if pc.count_distinct(numbers) == pc.count_distinct(words):
+                    if pc.count_distinct(numbers) == pc.count_distinct(words):  # 1.10 is a name beside 1.1
                         return numbers.take(coded.indices)
         labels = [word and unicodedata.normalize("NFC", word) for word in words.to_pylist()]
         spellings: dict[str, str] = {}
@@ -162,14 +169,27 @@ class Sheet:
     def decimal_mark(self) -> str:
         if self.options.decimal or self.line_of is None:
             return self.options.decimal or "."
-        for cells in self.cells.columns:
-            if pa.types.is_string(cells.type) and any(map(_holds_a_comma, cells.chunks)):
-                for part in (cells[:100], cells):  # the first rows nearly always settle it
-                    found = part.filter(pc.match_substring_regex(part, _WITH_COMMA))
-                    is_clear = not pc.all(pc.match_substring_regex(found, _THOUSANDS), min_count=0).as_py()
-                    if is_clear or (len(found) and self.separator == ";"):
-                        return ","
+        for found in self._cells_with(b",", _WITH_COMMA):
+            if self.separator == ";" or not pc.all(pc.match_substring_regex(found, _THOUSANDS)).as_py():
+                return ","
         return "."
+
+    @cached_property
+    def _points_are_in_doubt(self) -> bool:
+        """Spreadsheets put semicolons between cells where a point marks thousands, and no cell here says otherwise."""
+        if self.separator != ";" or self.options.decimal or self.decimal_mark == ",":
+            return False
+        batches = self._cells_with(b".", _WITH_POINT)
+        could_be = (pc.all(pc.match_substring_regex(found, _THOUSANDS_BY_POINTS)).as_py() for found in batches)
+        return next(could_be, False) and all(could_be)
+
+    def _cells_with(self, mark: bytes, pattern: str) -> Iterator[pa.ChunkedArray]:
+        """The numerals with this mark in them, a batch at a time: the first rows nearly always settle a question."""
+        for cells in self.cells.columns:
+            if pa.types.is_string(cells.type) and any(_holds(chunk, mark) for chunk in cells.chunks):
+                for part in (cells[:100], cells[100:]):
+                    if len(found := part.filter(pc.match_substring_regex(part, pattern))):
+                        yield found
 
     def _listed(self, columns: list[int]) -> str:
         names = [self.name(column) for column in columns]
@@ -244,6 +264,6 @@ def _is_void(cells: pa.ChunkedArray) -> bool:
     return not pc.any(pc.not_equal(pc.utf8_trim_whitespace(cells.cast(pa.string())), "")).as_py()
 
 
-def _holds_a_comma(chunk: pa.StringArray) -> bool:
+def _holds(chunk: pa.StringArray, mark: bytes) -> bool:
     characters = chunk.buffers()[2]
-    return characters is not None and b"," in characters.to_pybytes()
+    return characters is not None and mark in characters.to_pybytes()

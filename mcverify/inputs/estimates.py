@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mcverify.errors import InputError, option
+from mcverify.errors import InputError, on_command_line, option
+from mcverify.inputs.cells import is_number
 from mcverify.inputs.columns import Sheet
 
 Labels = tuple[object, ...]
@@ -42,6 +43,13 @@ class EstimatesTable:
 
     def column(self, name: str) -> int:
         self.used.add(column := self.sheet.find(name))
+        heading = self.sheet.name(column)
+        if self.sheet.line_of and heading != name and is_number(heading):  # a replicate would pass for the header
+            no_header = "--no-header" if on_command_line.get() else "header=False"
+            raise InputError(
+                f"{self.sheet.source}: column {name} begins with the number {heading}. If that row is data, give "
+                f"{no_header}; if it is the header, call the column {heading}"
+            )
         return column
 
     def numbers(self, name: str | None) -> np.ndarray:

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import numpy as np
@@ -215,3 +216,38 @@ def test_options_for_reading():
 def test_bad_input(content, options, message):
     with pytest.raises(mc.InputError, match=message):
         mc.measures(saved(content), **{"estimate": "b", "truth": 0} | options)
+
+
+def printed(*words):
+    return " ".join(invoke("measures", "saved.csv", *words).stdout.split())
+
+
+def test_a_label_with_a_point_for_thousands_is_not_a_small_number():
+    found = mc.measures(saved("n;b\n1.000;0,5\n500;1,5\n"), estimate="b", truth=0, by="n", measures="mean")
+    assert found["n"].to_pylist() == ["1.000", "500"]
+
+
+def test_a_first_replicate_does_not_pass_for_the_header():
+    name = saved("0.5,7\n1.5,8\n")
+    with pytest.raises(mc.InputError, match=r"begins with the number 0\.5.*header=False"):
+        mc.measures(name, estimate="1", truth=0)
+    assert mc.measures(name, estimate="1", truth=0, header=False, measures="mean")["estimate"].to_pylist() == [1]
+
+
+def test_a_group_column_may_be_called_cell():
+    saved("cell,n,method,b\na,1,x,1\na,1,x,2\nb,1,x,8\nb,1,x,9\n")
+    shown = printed("--estimate", "b", "--truth", 0, "--by", "cell,n,method", "--measures", "bias")
+    assert re.search(r"cell = a .* bias 1\.50 .* cell = b .* bias 8\.50", shown)
+
+
+def test_a_long_table_is_cut_between_settings():
+    saved("method,n,b\n" + "".join(f"{m},{n},{b}\n" for m in "xy" for n in range(400) for b in (1, 2)))
+    shown = printed("--estimate", "b", "--truth", 1, "--by", "method,n")
+    assert shown.count("mean 1.50 (0.50) 1.50 (0.50)") == shown.count("n = ") == 167
+    assert "the first 167 of 400 settings" in shown
+
+
+@pytest.mark.parametrize("out", ["out.md", "out.tex"])
+def test_a_typeset_table_names_its_reference_and_its_percentages(out):
+    mc.measures(estimates(), by="method", reference="old", measures="relative_precision", out=out, **COLUMNS)
+    assert re.search(r"In per cent: relative\\?_precision\..*Comparisons are with old", Path(out).read_text())

@@ -298,3 +298,11 @@ def test_options_reach_a_users_table_from_a_study_file_and_the_command_line():
     assert result.outcomes["mean"].to_pylist() == pytest.approx([14, 10])
     assert mc.replay("run", result.cells["cell"][1].as_py(), 0).outcomes["value"] == pytest.approx(10)
     assert 'columns = ["x", "y"]}' in invoke("run", "folder/s.toml", "--set", "data=folder/data.csv").stderr
+
+
+def test_a_point_between_semicolons_may_mark_thousands():
+    name = saved("a;b\n1.234;5\n13.100;7\n")
+    with pytest.raises(mc.InputError, match=r"row 1.*'1\.234' may have a point for thousands"):
+        read(name)
+    assert (read(name, decimal=",")[1, 0], read(name, decimal=".")[1, 0]) == (13100, 13.1)
+    assert read(saved("a;b\n" + "1.234;5\n" * 150 + "2.500;0.5\n"))[0, 0] == 1.234
