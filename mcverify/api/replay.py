@@ -110,7 +110,7 @@ def replay(
         maker = JobMaker(model, model.ready([unready.cell(setting, record)], manifest.mode), manifest.seed)
         if reason := spot_check(maker, [record], {record.id: setting}, manifest, [record.id]):
             raise _would_differ(result, reason)
-        methods = tuple(method for method in record.method_keys if method in (maker.methods or (None,)))
+        methods = tuple(method for method in record.method_keys if method in maker.method_keys)
         if edited := {m.name for m in maker.methods} & {m.name for m in record.methods if m not in methods}:
             raise _would_differ(result, f"the method {min(edited)} has been edited. Run the study again first")
         job = maker.job(record.id, setting, tuple(record.ranges), methods, spans.span(replicate, replicate + 1))

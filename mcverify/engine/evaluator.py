@@ -240,9 +240,12 @@ class Evaluator:
     def _absorb_into(self, record: Record, done: Done, seconds: float) -> None:
         """The job may have counted for other cells too, and over replicates that this one has."""
         start, recorder = done.job.start, self._recorder
-        lacking = [p for p in record.probes if p in done.tallies and not spans.contains(record.covered(p), start)]
-        record.absorb({probe: done.tallies[probe] for probe in lacking}, seconds, done.raised)
-        record.absorb_logs({method: log for method, log in done.logs.items() if record.estimates_of(method) in lacking})
+        lacking = {probe: done.tallies[probe] for probe in record.probes if probe in done.tallies}
+        if record.tallies:
+            lacking = {p: tally for p, tally in lacking.items() if not spans.contains(record.covered(p), start)}
+        record.absorb(lacking, seconds, done.raised)
+        if done.logs:
+            record.absorb_logs({m: log for m, log in done.logs.items() if record.estimates_of(m) in lacking})
         recorder.note_tallies(record)
         for block in done.rows:
             record.add_to_sample(block)

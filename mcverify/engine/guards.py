@@ -1,15 +1,15 @@
 """What stops a run early, because going on could only give a misleading result or none."""
 
+import itertools
 from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
 from mcverify.engine.jobs import JobMaker
 from mcverify.engine.options import Options
-from mcverify.engine.worker import Worker
 from mcverify.errors import InputError, option
 from mcverify.evidence.kinds.events import EventCheck
-from mcverify.evidence.records import Record
+from mcverify.evidence.records import MOST_SKETCHED_POSITIONS, Record
 from mcverify.study.plan import Plan, Setting
 from mcverify.util import formatting, spans
 from mcverify.util.limits import require_memory
@@ -23,11 +23,14 @@ _SECONDS_TO_TRY = 2.0
 def require_room(records: Collection[Record], is_stored: bool) -> None:
     tallies = rows = values = 0
     for record in records:
-        width = sum(record.lengths.get(name, 1) for name in record.ranges) * len(record.method_keys)
-        sketched = sum(record.lengths.get(name, 1) for name in record.ranges if record.series(name).has_sketch)
-        tallies += width * _TALLY_BYTES + sketched * min(16 * record.replicates, _SKETCH_BYTES)
-        rows += min(record.replicates, record.keep)
-        values += min(record.replicates, record.keep) * width
+        numbers = record.numbers_per_replicate()
+        unsketched = sum(length for length in record.lengths.values() if length > MOST_SKETCHED_POSITIONS)
+        width, kept = numbers * len(record.method_keys), min(record.replicates, record.keep)
+        tallies += width * _TALLY_BYTES
+        if record.has_sketches:
+            tallies += (numbers - unsketched) * min(16 * record.replicates, _SKETCH_BYTES)
+        rows += kept
+        values += kept * width
     require_memory(tallies, f"tallying the outcomes of {formatting.count(len(records), 'cell')}")
     if not is_stored:
         require_memory(8 * values, f"keeping {rows:,} rows with no {option('out')} folder")
@@ -83,11 +86,10 @@ def require_a_success(
 ) -> None:
     """A cell may fail because of its parameters. If every cell does, the code is at fault."""
     candidates = [record for record in others if record is not failed]
-    for record in candidates:
-        first = spans.span(0, _FIRST_TRIES)
-        job = maker.job(record.id, settings[record.id], tuple(record.ranges), maker.methods or (None,), first)
-        (done,) = Worker(maker.simulation, slots=1).run([job], _SECONDS_TO_TRY / len(candidates))
-        if not all(np.isnan(block.values).all() for block in done.rows):
+    for record, method in itertools.product(candidates, maker.method_keys):
+        seconds = _SECONDS_TO_TRY / len(candidates) / len(maker.method_keys)
+        rows = maker.rows_now(settings[record.id], tuple(record.ranges), method, spans.span(0, _FIRST_TRIES), seconds)
+        if not np.isnan(rows.values).all():
             return
     assert failed.raised is not None
     replicate, message = failed.raised

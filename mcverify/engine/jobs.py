@@ -4,9 +4,11 @@ import functools
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from mcverify.engine.worker import Job
+import numpy as np
+
+from mcverify.engine.worker import Job, Worker
 from mcverify.evidence.probes import Probe
-from mcverify.evidence.records import Record
+from mcverify.evidence.records import KeptBlock, Record
 from mcverify.model.experiment import Cell, Experiment, Simulation
 from mcverify.model.layout import Layout, Method
 from mcverify.model.parameters import canonical
@@ -41,6 +43,7 @@ class JobMaker:
     def __init__(self, experiment: Experiment, simulation: type[Simulation], seed: int) -> None:
         self.experiment, self.simulation, self.seed = experiment, simulation, seed
         self.methods = simulation.methods or experiment.methods()
+        self.method_keys: tuple[Method | None, ...] = self.methods or (None,)  # as in `Record`
         self._shapes = functools.lru_cache(maxsize=256)(self._shape)
         self._read = functools.lru_cache(maxsize=256)(self._parameters_read)
 
@@ -72,8 +75,16 @@ class JobMaker:
             methods=methods,
         )
 
+    def rows_now(
+        self, setting: Setting, outcomes: tuple[str, ...], method: Method | None, span: Spans, seconds: float
+    ) -> KeptBlock:
+        """Computed on this thread: the first of these replicates, and as many more as the time allows."""
+        job = self.job(setting.name, setting, outcomes, (method,), span)
+        (done,) = Worker(self.simulation, slots=1).run([job], seconds)
+        return done.rows[0]._replace(values=np.hstack([block.values for block in done.rows]))
+
     def cell(self, setting: Setting, record: Record) -> Cell:
-        return self.job(record.id, setting, tuple(record.ranges), self.methods or (None,), spans.span(0, 1)).cell
+        return self.job(record.id, setting, tuple(record.ranges), self.method_keys, spans.span(0, 1)).cell
 
     def groups(self, records: Iterable[Record], settings: Mapping[str, Setting]) -> list[list[Record]]:
         """The cells, by the simulation that they need."""
@@ -89,7 +100,7 @@ class JobMaker:
 
         Over the span of one job, each cell's tally of each probe is either complete or empty.
         """
-        live = self.methods or (None,)
+        live = self.method_keys
         gaps: dict[Spans, dict[Probe, None]] = {}
         rows: list[tuple[Method | None, Spans]] = []
         for record in group:

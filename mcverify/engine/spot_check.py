@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterator, Mapping
 import numpy as np
 
 from mcverify.engine.jobs import JobMaker
-from mcverify.engine.worker import Worker
 from mcverify.evidence.records import KeptBlock, Record
 from mcverify.storage.manifest import Manifest
 from mcverify.study.plan import Setting
@@ -16,13 +15,6 @@ _SECONDS = 0.5  # shared among the cells
 _MOST_SECONDS = 2.0  # after which only cells that are to be added to are checked
 _RELATIVE_ROUNDING = 1e-7
 _ABSOLUTE_ROUNDING = 1e-12  # of a value that is 0 but for rounding, which another processor or library changes
-
-
-def _recomputed(maker: JobMaker, setting: Setting, like: KeptBlock, stop: int, seconds: float) -> KeptBlock:
-    """Replicates from `like.start` on, as far towards `stop` as the time allows."""
-    job = maker.job("spot check", setting, like.outcomes, (like.method,), spans.span(like.start, stop))
-    (done,) = Worker(maker.simulation, slots=1).run([job], seconds)
-    return like._replace(values=np.hstack([block.values for block in done.rows]))
 
 
 def _in_bounded_time(records: Collection[Record], required: Collection[str]) -> Iterator[tuple[Record, float]]:
@@ -75,8 +67,9 @@ def spot_check(
     """The first difference between these cells' samples and what the code now gives; empty if there is none."""
     for record, seconds in _in_bounded_time(records, required):
         for method, sample in record.samples.items():
-            if method in (maker.methods or (None,)):
-                found = _recomputed(maker, settings[record.id], sample, sample.stop, seconds)
+            if method in maker.method_keys:
+                span = spans.span(sample.start, sample.stop)
+                found = maker.rows_now(settings[record.id], sample.outcomes, method, span, seconds)
                 if reason := difference(record, sample, found, manifest):
                     return reason
     return ""
@@ -86,8 +79,8 @@ def take_common_samples(maker: JobMaker, records: Collection[Record], settings: 
     """Give a shard's cells their first replicates as samples, so that a merge can compare shards without the code."""
     sampled = []
     for record, seconds in _in_bounded_time([record for record in records if not record.samples], ()):
-        for method in maker.methods or (None,):
-            empty = KeptBlock(0, method, tuple(record.ranges), np.empty((0, 0)))
-            record.add_to_sample(_recomputed(maker, settings[record.id], empty, record.sample_size(), seconds))
+        first = spans.span(0, record.sample_size())
+        for method in maker.method_keys:
+            record.add_to_sample(maker.rows_now(settings[record.id], tuple(record.ranges), method, first, seconds))
         sampled.append(record)
     return sampled

@@ -97,9 +97,8 @@ class Worker:
         self._ready: OrderedDict[str, Simulation] = OrderedDict()
         self._steps: dict[str, int] = {}  # the size of block that suits each cell
         self._lock = threading.Lock()
-        self._spare_pools: list[
-            np.ndarray
-        ] = []  # of sketches: the system takes longer to give memory than we to fill it
+        # The memory of sketches is used again: the system takes longer to give it than we take to fill it.
+        self._spare_pools: list[np.ndarray] = []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.simulation, self.slots)

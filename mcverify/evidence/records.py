@@ -1,8 +1,9 @@
 """All that is known about a cell: enough to judge its claims without the code that made it."""
 
 import functools
+import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -76,18 +77,17 @@ class Record:
         """An experiment that compares no methods has the one key None."""
         return self.methods or (None,)
 
-    def outcomes_in(self, operand: str) -> tuple[str, ...]:
-        return (operand,) if operand in self.ranges else outcome_formulas.outcomes_in(operand)
+    def outcomes_in(self, *operands: str) -> list[str]:
+        return outcome_formulas.outcomes_behind(operands, self.ranges)
 
     def length_of(self, claim: Claim) -> int | None:
         """None unless the claim is about an array."""
         if not self.lengths:
             return None
-        names = (name for operand in claim.operands for name in self.outcomes_in(operand))
-        return next((self.lengths[name] for name in names if name in self.lengths), None)
+        return next((self.lengths[name] for name in self.outcomes_in(*claim.operands) if name in self.lengths), None)
 
     def series(self, outcome: str, position: int | None = None, method: Method | None = None) -> Series:
-        has_sketch = self.has_sketches and self.lengths.get(outcome, 1) <= MOST_SKETCHED_POSITIONS
+        has_sketch = _is_sketched(self.has_sketches, self.lengths.get(outcome))
         return Series(outcome, self.premises.get(outcome), position=position, method=method, has_sketch=has_sketch)
 
     def estimates_of(self, method: Method) -> Series:
@@ -96,18 +96,22 @@ class Record:
     @functools.cached_property
     def outcome_series(self) -> list[Series]:
         """One for each row of outcomes.parquet. It and the next two are not to be read until the plan is final."""
-        return [
-            self.series(outcome, position, method)
-            for outcome in self.ranges
-            if outcome not in self.untallied
-            for method in self.method_keys
-            for position in _positions(self.lengths.get(outcome))
-        ]
+        found, methods = [], self.method_keys
+        for name in self.ranges:
+            if name not in self.untallied:
+                found += _series_of(name, self.premises.get(name), self.lengths.get(name), methods, self.has_sketches)
+        return found
 
     @functools.cached_property
     def checks(self) -> list[tuple[str, Check]]:
         """Each row of summary.parquet, with its claim's name."""
-        return [(name, check) for name, claim in self.claims.items() for check in self._checks_of(claim)]
+        found, methods = [], self.method_keys
+        for name, claim in self.claims.items():
+            length = self.length_of(claim)
+            has_sketch = _is_sketched(self.has_sketches, length)
+            for method, position in itertools.product(methods, _positions(length)):
+                found.append((name, _check_of(claim.at(position, method), has_sketch)))
+        return found
 
     @property
     def rare_checks(self) -> list[tuple[str, RareCheck]]:
@@ -125,13 +129,6 @@ class Record:
     def probes(self) -> tuple[Probe, ...]:
         watched = [probe for _, check in self.checks for probe in check.probes()]
         return tuple(dict.fromkeys([*self.outcome_series, *watched]))
-
-    def _checks_of(self, claim: Claim) -> Iterator[Check]:
-        length = self.length_of(claim)
-        has_sketch = self.has_sketches and (length is None or length <= MOST_SKETCHED_POSITIONS)
-        for method in self.method_keys:
-            for position in _positions(length):
-                yield _check_of(claim.at(position, method), has_sketch)
 
     def values(self, series: Series) -> SeriesTally:
         tally = self.tallies.get(series)
@@ -160,7 +157,7 @@ class Record:
         if claim.method is None:
             return ""
         estimates = self.values(self.estimates_of(claim.method))
-        for name in (name for operand in claim.operands for name in self.outcomes_in(operand)):
+        for name in self.outcomes_in(*claim.operands):
             if name in self.premises and name not in self.untallied and estimates.size():
                 values = self.values(self.series(name, method=claim.method))
                 if not values.size() and values.failed == estimates.failed:
@@ -170,8 +167,7 @@ class Record:
     def broken_ranges(self, claim: Claim) -> dict[str, Range]:
         if not self._contradicted:
             return {}
-        names = (name for operand in claim.operands for name in self.outcomes_in(operand))
-        return {name: self.ranges[name] for name in names if name in self._contradicted}
+        return {name: self.ranges[name] for name in self.outcomes_in(*claim.operands) if name in self._contradicted}
 
     def absorb(self, tallies: Mapping[Probe, Tally], seconds: float, raised: Raised | None) -> None:
         """Add the tallies of replicates that these probes have not seen."""
@@ -186,9 +182,13 @@ class Record:
         for method, log in logs.items():
             self.logs.setdefault(method, Log()).absorb(log)
 
+    def numbers_per_replicate(self) -> int:
+        """For one method. An array has a number at each position."""
+        return len(self.ranges) - len(self.lengths) + sum(self.lengths.values())
+
     def sample_size(self) -> int:
         """How many replicates a spot check may compare."""
-        return max(4, _SAMPLE_VALUES // sum(self.lengths.get(name, 1) for name in self.ranges))
+        return max(4, _SAMPLE_VALUES // self.numbers_per_replicate())
 
     def add_to_sample(self, block: KeptBlock) -> None:
         """The sample is the earliest run of consecutive replicates that has been seen."""
@@ -233,6 +233,22 @@ _PLANNED = (
     "id", "parameters", "key", "explicit", "constants", "constants_digest", "ranges", "premises", "lengths", "methods",
     "replicates", "assigned", "keep", "untallied", "retired",
 )  # fmt: skip
+
+
+def _is_sketched(has_sketches: bool, length: int | None) -> bool:
+    return has_sketches and (length is None or length <= MOST_SKETCHED_POSITIONS)
+
+
+@functools.lru_cache(maxsize=256)
+def _series_of(
+    outcome: str, premise: str | None, length: int | None, methods: tuple[Method | None, ...], has_sketches: bool
+) -> list[Series]:
+    has_sketch = _is_sketched(has_sketches, length)
+    return [
+        Series(outcome, premise, position=position, method=method, has_sketch=has_sketch)
+        for method in methods
+        for position in _positions(length)
+    ]
 
 
 def _positions(length: int | None) -> range | tuple[None]:

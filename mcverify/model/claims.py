@@ -1,6 +1,8 @@
 """Claims, as data: what is said about the outcomes of one cell."""
 
+import itertools
 import math
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple, TypedDict, Unpack
 
@@ -76,7 +78,7 @@ class Claim(NamedTuple):
 
     def to_json(self) -> dict[str, Any]:
         """The fields that differ from their defaults."""
-        return {name: value for name, value, usual in zip(self._fields, self, _USUAL, strict=True) if value != usual}
+        return dict(itertools.compress(zip(self._fields, self, strict=True), map(operator.ne, self, _USUAL)))
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Claim":

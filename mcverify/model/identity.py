@@ -24,9 +24,7 @@ from pydantic import BaseModel
 from mcverify.kernels import revisions
 from mcverify.model.libraries import array_content, content, is_installed, name_in_library, public_name
 from mcverify.model.parameters import leaf_types
-from mcverify.model.reading import Chain, Reading, first_value, names_in, read
-
-__all__ = ["Identity", "digest_of", "identify", "is_installed", "names_in"]
+from mcverify.model.reading import Chain, Reading, first_value, read
 
 _NUMBERS = {type(None), bool, int, float, complex}
 _CONTAINERS = (MutableMapping, MutableSequence, MutableSet, np.ndarray)

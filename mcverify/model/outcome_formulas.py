@@ -3,7 +3,7 @@
 import ast
 import functools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,11 @@ def outcomes_in(formula: str) -> tuple[str, ...]:
     nodes = list(ast.walk(_tree(formula)))
     called = [node.func for node in nodes if isinstance(node, ast.Call)]
     return tuple(dict.fromkeys(node.id for node in nodes if isinstance(node, ast.Name) and node not in called))
+
+
+def outcomes_behind(operands: Iterable[str], declared: Container[str]) -> list[str]:
+    """Each operand is a declared outcome, whose name need not be one of Python's, or else a formula."""
+    return [name for operand in operands for name in ((operand,) if operand in declared else outcomes_in(operand))]
 
 
 def values_of(formula: str, columns: Mapping[str, np.ndarray]) -> np.ndarray:

@@ -18,6 +18,7 @@ from mcverify.inputs.tables import Table
 from mcverify.model.declarations import Declaration
 
 Model = TypeVar("Model", bound=BaseModel)
+_as_json = json.JSONEncoder(sort_keys=True).encode
 
 
 class NoDraws:
@@ -125,7 +126,7 @@ def canonical(value: Any) -> Any:
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, tuple | list):
-        return [canonical(item) for item in value]
+        return list(map(canonical, value))
     return {"table": value.digest} if isinstance(value, Table) else value
 
 
@@ -135,7 +136,7 @@ def column_value(value: Any) -> Any:
 
 
 def digest(*labels: Any) -> bytes:
-    return hashlib.sha256(json.dumps(canonical(labels), sort_keys=True).encode()).digest()
+    return hashlib.sha256(_as_json(canonical(labels)).encode()).digest()
 
 
 def stream_key(*labels: Any) -> np.uint64:

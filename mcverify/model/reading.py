@@ -119,11 +119,6 @@ def first_value(reading: Reading, name: str) -> Reading:
     return _read_nodes(statements, (), names - {name}, None)
 
 
-def names_in(code: types.CodeType) -> list[str]:
-    """The globals and attributes that a function, or one nested in it, mentions."""
-    return [name for nested in _nested(code) for name in nested.co_names]
-
-
 def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for item in code.co_consts:

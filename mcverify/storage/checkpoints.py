@@ -102,7 +102,7 @@ def _key_from(text: str) -> Probe | _SampleKey:
 
 
 def _lists(arrays: list[np.ndarray]) -> pa.Array:
-    offsets = np.cumsum([0, *(array.size for array in arrays)])
+    offsets = np.cumsum([0, *map(attrgetter("size"), arrays)])
     return pa.LargeListArray.from_arrays(offsets, np.concatenate(arrays, axis=None))
 
 

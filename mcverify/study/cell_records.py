@@ -3,7 +3,7 @@
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,9 @@ from mcverify.errors import InputError, brief, describe_exception, unknown
 from mcverify.evidence.records import Record
 from mcverify.inputs.tables import Table
 from mcverify.model.claims import Claim
-from mcverify.model.experiment import Experiment, Rule
+from mcverify.model.experiment import Experiment, Range, Rule
 from mcverify.model.formulas import Formula, UndefinedError
-from mcverify.model.outcome_formulas import outcomes_in
+from mcverify.model.outcome_formulas import outcomes_behind
 from mcverify.model.parameters import Parameters, canonical, column_value, plain, validated
 from mcverify.study.plan import Plan, Setting, describe, refuse_reserved_names
 from mcverify.study.rare_claims import with_estimator, with_promise
@@ -76,6 +76,8 @@ class RecordMaker:
         self.plan, self.experiment = plan, plan.experiment
         self.statements = {name: statement_of(rule) for name, rule in self.experiment.claims.items()}
         self.constants_digest, self.methods = self.experiment.constants_digest(), self.experiment.methods()
+        self._premise_of = functools.lru_cache(maxsize=256)(self._premise)
+        self._declared = functools.lru_cache(maxsize=256)(self._outcomes_for)
         if self.methods:
             refuse_reserved_names(
                 "a parameter", plan.model.model_fields, ["method", "measure", "missing", "warned", "message"]
@@ -172,17 +174,21 @@ class RecordMaker:
         if not isinstance(claim, Claim):
             raise InputError(f"the claim {name} must return mc.probability(...), mc.mean(...) or mc.always(...)")
         try:
-            claim = _with_its_shape(self._with_its_premise(self._with_outcomes_alone(claim, scope), scope), lengths)
+            claim = self._with_outcomes_alone(claim, scope)
+            if lengths or claim.curve is not None:
+                claim = _with_its_shape(claim, self._lengths_in(claim, lengths))
         except (InputError, UndefinedError) as error:
             raise InputError(f"the claim {name}: {error}") from None
+        if claim.given is None and (premise := self._premise_of(claim.outcome, claim.bottom)):
+            claim = claim._replace(given=premise)
         return claim if claim.statement else claim._replace(statement=self.statements[name])
 
     def _with_outcomes_alone(self, claim: Claim, scope: Scope) -> Claim:
         """The claim with this cell's numbers in place of the parameters in its formulas."""
         outcomes = self.experiment.outcomes
-        for field in ("outcome", "bottom", "bound", "given"):
-            text = getattr(claim, field)
-            if (text is None and field != "outcome") or (isinstance(text, tuple) and field == "bound"):
+        operands = {"outcome": claim.outcome, "bottom": claim.bottom, "bound": claim.other, "given": claim.given}
+        for field, text in operands.items():
+            if text is None and field != "outcome":
                 continue
             if not isinstance(text, str):
                 raise InputError(f"{field} = {brief(text)} must be the name of an outcome, in quotes")
@@ -201,46 +207,45 @@ class RecordMaker:
             claim = claim._replace(**folded)
         return claim
 
-    def _with_its_premise(self, claim: Claim, scope: Scope) -> Claim:
+    def _lengths_in(self, claim: Claim, lengths: Mapping[str, int]) -> dict[str, int]:
+        names = outcomes_behind(claim.operands, self.experiment.outcomes)
+        return {name: lengths[name] for name in names if name in lengths}
+
+    def _premise(self, outcome: str, bottom: str | None) -> str | None:
         """A claim about outcomes that are not always defined is about the replicates where they are."""
-        if (
-            claim.given is not None or self.methods
-        ):  # a method that gives an interval only at times has failed at others
-            return claim
+        if self.methods:  # a method that gives an interval only at times has failed at the others
+            return None
         declared = self.experiment.outcomes
-        names = self._outcomes_in(filter(None, (claim.outcome, claim.bottom)))
+        names = outcomes_behind(filter(None, (outcome, bottom)), declared)
         premises = list(dict.fromkeys(given for name in names if (given := declared[name].given)))
         if len(premises) > 1:
-            return claim._replace(given=" * ".join(f"({premise} != 0)" for premise in premises))
-        return claim._replace(given=premises[0]) if premises else claim
+            return " * ".join(f"({premise} != 0)" for premise in premises)
+        return premises[0] if premises else None
 
-    def _outcomes_in(self, operands: Iterable[str]) -> list[str]:
+    def _outcomes_for(self, operands: frozenset[str]) -> tuple[dict[str, Range], dict[str, str]]:
+        """The range of each outcome that must be computed for these, and the premises of those that have one."""
         declared = self.experiment.outcomes
-        return [name for operand in operands for name in ((operand,) if operand in declared else outcomes_in(operand))]
-
-    def _declare_outcomes(self, record: Record, setting: Setting, asked: list[str], lengths: Mapping[str, int]) -> None:
-        declared = self.experiment.outcomes
-        needed = {*asked, *self._outcomes_in(operand for c in record.claims.values() for operand in c.operands)}
+        needed = set(outcomes_behind(operands, declared))
         if self.methods:
             needed.update(name for name, outcome in declared.items() if not outcome.costly)
-        record.premises = {name: given for name in declared if name in needed and (given := declared[name].given)}
-        needed.update(record.premises.values())
-        special = self.experiment.simulation.ranges(setting.parameters)
-        record.ranges = {name: special.get(name, outcome.range) for name, outcome in declared.items() if name in needed}
+        premises = {name: given for name in declared if name in needed and (given := declared[name].given)}
+        needed.update(premises.values())
+        return {name: outcome.range for name, outcome in declared.items() if name in needed}, premises
+
+    def _declare_outcomes(self, record: Record, setting: Setting, asked: list[str], lengths: Mapping[str, int]) -> None:
+        operands = frozenset(asked).union(*[claim.operands for claim in record.claims.values()])
+        record.ranges, record.premises = self._declared(operands)
+        if special := self.experiment.simulation.ranges(setting.parameters):
+            record.ranges = {name: special.get(name, usual) for name, usual in record.ranges.items()}
         record.untallied = list(self.experiment.untallied)
-        record.lengths = {name: length for name, length in lengths.items() if name in needed}
+        if lengths:
+            record.lengths = {name: length for name, length in lengths.items() if name in record.ranges}
         if record.lengths:
             refuse_reserved_names("a parameter", record.parameters, ["index"])
 
 
-def _with_its_shape(claim: Claim, lengths: Mapping[str, int]) -> Claim:
-    """Two numbers are a curve for an array of two, and otherwise a bracket."""
-    names = (
-        [name for text in claim.operands for name in ((text,) if text.isidentifier() else outcomes_in(text))]
-        if lengths
-        else []
-    )
-    found = {name: lengths[name] for name in names if name in lengths}
+def _with_its_shape(claim: Claim, found: dict[str, int]) -> Claim:
+    """`found` has the lengths of its arrays. Two numbers are a curve for an array of two, and otherwise a bracket."""
     if len(set(found.values())) > 1:
         raise InputError(f"its arrays differ in length ({describe(found)})")
     if claim.curve is None:

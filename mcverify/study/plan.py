@@ -76,7 +76,7 @@ class Plan:
             return self.replicates
         return self.replicates if len(record.rare_checks) < len(record.checks) else 0
 
-    @property
+    @functools.cached_property
     def tables(self) -> list[Table]:
         return list({table.label: table for setting in self.settings.values() for table in setting.tables()}.values())
 
