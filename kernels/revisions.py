@@ -15,18 +15,18 @@ REVISIONS = {
     "numpy": 1,  # our compiled versions of NumPy's and SciPy's functions
     "draws": 1,  # mcverify.kernels.draws
     "lasso_solvers": 2,
-    "rare": 2,  # rare mode's laws, pilots and runs
+    "rare": 3,  # rare mode's laws, pilots and runs
     # The built-in experiments.
-    "selection": 2,
+    "selection": 3,
     "erm_finite": 2,
     "erm_class": 1,
     "erm_fitted": 1,
-    "lasso": 2,
-    "lasso_inference": 2,
+    "lasso": 3,
+    "lasso_inference": 3,
     "wald": 2,
-    "generalization": 2,
-    "penalized": 2,
-    "classics": 1,  # and the others that are written as functions
+    "generalization": 3,
+    "penalized": 3,
+    "classics": 2,  # and the others that are written as functions
 }
 
 FUNCTIONS = ("streams", "generator", "samplers", "numpy")  # the parts that any function of a user's may use

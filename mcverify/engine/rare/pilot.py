@@ -115,7 +115,8 @@ class _Pilot:
         looks, claimed = self.looks, self.subject.target.failure
         if ending == "deep":  # the runs need only show that failure is far rarer than claimed
             looks = [look for look in looks if look.depth > 1e-2 * claimed]
-        marks = [mark for look, after in itertools.pairwise(looks) for mark in look.marks if mark < after.stage.level]
+        # A discrete score's level is itself the mark just above one of its values.
+        marks = [mark for look, after in itertools.pairwise(looks) for mark in look.marks if mark <= after.stage.level]
         together = 1 if self.subject.simulation.mode == "python" else _LATENTS_TOGETHER // self.width
         return Route(
             marks=tuple(sorted({*marks, *(mark for look in looks[-1:] for mark in look.marks)})),

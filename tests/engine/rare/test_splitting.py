@@ -54,6 +54,12 @@ def test_runs_are_unbiased_and_limits_cover(experiment, n, side, bound, exact):
         assert exact <= estimates.apparent_upper_limit(values, 0.002) < 2 * exact
 
 
+@pytest.mark.parametrize("failure", [1e-3, 1e-5, 1e-7, 3e-9])
+def test_the_quantile_of_a_discrete_outcome_is_its_exact_value_at_any_depth(failure):
+    row = rare_row(tails.coins, {"at_most": 17.0, "failure": failure}, parameters={"n": 40}, runs=24)
+    assert row["quantile"] == stats.binom.isf(failure / 2, 40, 0.5) - 20
+
+
 def test_runs_are_unbiased_however_badly_they_mix(monkeypatch):
     monkeypatch.setattr(pilot, "_with_lengths", lambda looks: tuple(look.stage._replace(length=1, step=look.stage.step ** 8) for look in looks))  # fmt: skip
     result = mc.run(tails.normal_mean, rare=True, runs=12_000, parameters={"n": 4}, threads=1, bounds={"tail": {"outcome": "value", "at_most": 2.7, "failure": 0.01}})  # fmt: skip
