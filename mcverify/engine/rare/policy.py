@@ -14,10 +14,10 @@ from mcverify.engine.spot_check import take_common_samples
 from mcverify.engine.worker import Done, Job
 from mcverify.errors import InputError
 from mcverify.evidence.kinds.rare import RareCheck
-from mcverify.evidence.rare.estimates import is_precise
+from mcverify.evidence.rare.estimates import is_precise, runs_needed
 from mcverify.evidence.rare.runs import LEAST_RUNS, Order, Route, Runs, Target
 from mcverify.evidence.records import Record
-from mcverify.study.schema import MOST_RUNS
+from mcverify.study.schema import MOST_RUNS, Study
 from mcverify.util import spans
 
 _MOST_HALVINGS = 12
@@ -48,7 +48,8 @@ def run_rare_rows(evaluator: Evaluator) -> None:
     look = LEAST_RUNS
     while rows:
         counts = [min(look, _affordable(row.runs, study.evaluations)) for row in rows]
-        _complete(evaluator, [(row, 0, count) for row, count in zip(rows, counts, strict=True)])
+        later = sum(_cost_after(row, look, study) for row in rows)
+        _complete(evaluator, [(row, 0, count) for row, count in zip(rows, counts, strict=True)], later)
         rows = [
             row for row, count in zip(rows, counts, strict=True) if count == look and not _is_over(evaluator, row, look)
         ]
@@ -109,6 +110,12 @@ def _affordable(runs: Runs, budget: int) -> int:
     return min(max((budget - runs.pilot.evaluations) // runs.route.cost(), LEAST_RUNS), MOST_RUNS)
 
 
+def _cost_after(row: _Row, look: int, study: Study) -> int:
+    """The evaluations that the row will probably want after this look."""
+    runs = min(runs_needed(row.runs, row.target, study.precision), _affordable(row.runs, study.evaluations))
+    return max(int(runs) - max(look, row.runs.numbers.size), 0) * row.runs.route.cost()
+
+
 def _share_of(count: int, shard: list[int] | None) -> tuple[int, int]:
     index, parts = shard or (1, 1)
     return count * (index - 1) // parts, count * index // parts
@@ -123,8 +130,8 @@ def _is_over(evaluator: Evaluator, row: _Row, look: int) -> bool:
     return all(check.is_settled(check.judge(row.record, delta)) for check in row.checks)
 
 
-def _complete(evaluator: Evaluator, wanted: Sequence[tuple[_Row, int, int]]) -> None:
-    """Bring each row its runs from a start to a stop."""
+def _complete(evaluator: Evaluator, wanted: Sequence[tuple[_Row, int, int]], later: int = 0) -> None:
+    """Bring each row its runs from a start to a stop. The progress bar leaves room for `later` more evaluations."""
     jobs, by_name, evaluations = [], {row.name: (row, start, stop) for row, start, stop in wanted}, 0
     for row, start, stop in wanted:
         route, missing = row.runs.route, np.setdiff1d(np.arange(start, stop), row.runs.numbers, assume_unique=True)
@@ -141,5 +148,6 @@ def _complete(evaluator: Evaluator, wanted: Sequence[tuple[_Row, int, int]]) -> 
         evaluator.progress.advance((row.runs.numbers.size - before) * row.runs.route.cost())
 
     if jobs:
-        evaluator.progress.expect(evaluator.plan.name, evaluations, "evaluations")
+        evaluator.progress.expect(evaluator.plan.name, evaluations + later, "evaluations")
         evaluator.carry_out(jobs, absorb)
+        evaluator.progress.expect(evaluator.plan.name, -later, "evaluations")

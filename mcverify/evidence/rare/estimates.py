@@ -120,6 +120,14 @@ def is_precise(runs: Runs, target: Target, precision: float) -> bool:
     return do_agree(values) and mcse <= precision * mean
 
 
+def runs_needed(runs: Runs, target: Target, precision: float) -> float:
+    """A forecast of how many would be precise, or 0 if these give none."""
+    if not runs.numbers.size or is_out_of_reach(runs):
+        return 0.0
+    mean, mcse = failure_of(runs, target)
+    return runs.numbers.size * min(mcse / mean / precision, 1e9) ** 2 if mean else 0.0
+
+
 class Tail(NamedTuple):
     """The chance that the score passes each of some rising values."""
 

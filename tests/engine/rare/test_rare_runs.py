@@ -11,6 +11,7 @@ from scipy import stats
 
 import mcverify as mc
 from mcverify.engine.evaluator import Evaluator
+from mcverify.engine.progress import Progress
 from mcverify.engine.rare import policy
 
 BOUNDS = {
@@ -31,6 +32,19 @@ def test_threads_and_earlier_requests_change_nothing():
     run(precision=0.2, out="run")
     assert run(precision=0.03, out="run", threads=2).summary == whole == mc.load("run").summary
     assert run(precision=0.2, out="run").summary == whole
+
+
+def test_the_progress_bar_foresees_the_runs_that_a_fine_precision_needs(monkeypatch):
+    expect, totals = Progress.expect, []
+
+    def noted(progress, *arguments):
+        expect(progress, *arguments)
+        totals.extend([progress.total] if progress.unit == "evaluations" else [])
+
+    monkeypatch.setattr(Progress, "expect", noted)
+    run(precision=0.015)
+    first, _, second, *_, spent = totals
+    assert first < spent / 4 and second == pytest.approx(spent, rel=0.4)
 
 
 def test_an_interrupted_run_resumes(monkeypatch):
