@@ -160,6 +160,8 @@ def _may_change_memory(body: Body, statement: Any) -> bool:
         return True
     if callee is ABSENT or isinstance(callee, Stub):
         return not name or name in effects.CHANGING_METHODS
+    if getattr(callee, "is_compilable", False):  # what hoisting left of a user's helper
+        return not getattr(callee, "changes_nothing", False)
     return not effects.is_pure(callee)
 
 

@@ -1,10 +1,9 @@
 """What a piece of syntax reads, binds and changes, and which calls give the same result every time."""
 
 import ast
-import contextlib
 import functools
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,10 @@ CHANGING_FUNCTIONS = frozenset({
 })  # fmt: skip
 # Functions, methods and attributes whose result may share memory with what they are given.
 VIEWING = frozenset({
-    "T", "array_split", "asarray", "ascontiguousarray", "atleast_1d", "atleast_2d", "diagonal", "enumerate",
-    "expand_dims", "flat", "flip", "mT", "moveaxis", "ravel", "real", "reshape", "split", "squeeze", "swapaxes",
-    "transpose", "view", "zip",
+    "T", "array_split", "as_strided", "asanyarray", "asarray", "ascontiguousarray", "atleast_1d", "atleast_2d",
+    "broadcast_to", "diag", "diagonal", "enumerate", "expand_dims", "flat", "flip", "fliplr", "flipud", "hsplit", "mT",
+    "moveaxis", "ravel", "real", "reshape", "reversed", "rot90", "sliding_window_view", "split", "squeeze", "swapaxes",
+    "transpose", "view", "vsplit", "zip",
 })  # fmt: skip
 _PURE_PACKAGES = {"builtins", "collections", "fractions", "functools", "itertools", "math", "mcverify", "numpy"}
 _PURE_PACKAGES |= {"operator", "scipy", "statistics"}
@@ -45,6 +45,18 @@ def parameters_of(arguments: ast.arguments) -> list[str]:
     return [argument.arg for argument in every if argument]
 
 
+def assigned_outside(function: ast.AST) -> frozenset[str]:
+    """The names that it, or a function in it, declares `nonlocal`."""
+    return frozenset(name for item in nodes_in(function, ast.Nonlocal) for name in item.names)
+
+
+def _own_statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Without those of inner functions."""
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr | ast.FunctionDef):
+            yield from (child, *_own_statements(child))
+
+
 def own_names(node: ast.AST) -> frozenset[str]:
     """The variables of a function or a comprehension, which hide those outside it."""
     if isinstance(node, _COMPREHENSIONS):
@@ -52,7 +64,8 @@ def own_names(node: ast.AST) -> frozenset[str]:
     if isinstance(node, ast.Lambda):
         return frozenset(parameters_of(node.args))
     if isinstance(node, ast.FunctionDef):
-        outer = {name for item in ast.walk(node) if isinstance(item, ast.Nonlocal | ast.Global) for name in item.names}
+        declared = (item for item in _own_statements(node) if isinstance(item, ast.Nonlocal | ast.Global))
+        outer = {name for item in declared for name in item.names}
         return frozenset(parameters_of(node.args)).union(*map(bound, node.body)) - outer
     return frozenset()
 
@@ -75,8 +88,7 @@ def bound(node: ast.AST) -> frozenset[str]:
         case ast.alias(name, alias):
             return frozenset([alias or name.partition(".")[0]])
         case ast.FunctionDef(name) | ast.ClassDef(name):
-            outer = [item.names for item in ast.walk(node) if isinstance(item, ast.Nonlocal)]
-            return frozenset([name]).union(*outer)
+            return assigned_outside(node) | {name}
         case ast.Lambda():
             return frozenset()
     return frozenset[str]().union(*map(bound, ast.iter_child_nodes(node))) - own_names(node)
@@ -106,40 +118,13 @@ def changed_by(call: ast.Call, is_method: bool) -> list[ast.expr]:
     return changed + call.args[:1] if name_of(call.func) in CHANGING_FUNCTIONS else changed
 
 
-def _parts(value: object, depth: int = 3) -> Iterator[object]:
-    """The arrays, lists, sets and dictionaries in a value."""
-    if isinstance(value, np.ndarray | list | set | dict):
-        yield value
-    if depth and isinstance(value, list | set | dict | tuple):
-        members = value.values() if isinstance(value, dict) else value
-        for member in members:
-            if not isinstance(member, int | float):
-                yield from _parts(member, depth - 1)
-
-
-def mutable_parts(value: object) -> list[Any]:
-    return [part for part in _parts(value) if not isinstance(part, np.ndarray) or part.flags.writeable]
-
-
-def shows_changes_to(value: object, other: object) -> bool:
-    """Whether the value holds, or is a view of, something in the other that can be changed."""
-    changeable = mutable_parts(other)
-    return any(
-        ours is theirs
-        or (isinstance(ours, np.ndarray) and isinstance(theirs, np.ndarray) and np.may_share_memory(ours, theirs))
-        for ours in (_parts(value) if changeable else ())
-        for theirs in changeable
-    )
-
-
-@contextlib.contextmanager
-def read_only(values: Iterable[object]) -> Iterator[None]:
-    """Within this, a change to one of the arrays in these values raises an exception."""
-    arrays = [part for value in values for part in mutable_parts(value) if isinstance(part, np.ndarray)]
-    for array in arrays:
-        array.flags.writeable = False
-    try:
-        yield
-    finally:
-        for array in sorted(arrays, key=lambda array: array.base is not None):  # a view needs its base to be writable
-            array.flags.writeable = True
+@functools.lru_cache(maxsize=1 << 10)
+def changed_in(definition: ast.AST) -> dict[str, int]:
+    """The variables whose objects it plainly changes, and the last line on which it does."""
+    changed = [
+        node for node in nodes_in(definition, ast.Subscript, ast.Attribute) if not isinstance(node.ctx, ast.Load)
+    ]
+    changed += [update.target for update in nodes_in(definition, ast.AugAssign)]
+    for call in nodes_in(definition, ast.Call):
+        changed += changed_by(call, is_method=True) + changed_by(call, is_method=False)
+    return {name: node.lineno for node in sorted(changed, key=lambda node: node.lineno) if (name := root_of(node))}

@@ -10,15 +10,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mcverify.model.compiling.hoisting import effects
+from mcverify.model.compiling.hoisting import effects, iterating, mutables
 from mcverify.model.compiling.hoisting.covariances import with_factor
 from mcverify.model.compiling.hoisting.known import Known
 from mcverify.model.compiling.hoisting.lifting import CannotLift, Lifter, Use
 from mcverify.model.compiling.obstacles import CannotCompile
-from mcverify.model.compiling.references import ABSENT, Function, Place, users_function
+from mcverify.model.compiling.references import ABSENT, Function, users_function
 
 _OPTIONS = {"axis", "axes", "ndmin"}  # whole numbers that decide a type
 _EAGER = (sum, max, min, sorted, list, np.fromiter)  # these read all of a generator
+_SEEING_ROWS = (sum, max, min, sorted, list, tuple, reversed, zip, enumerate)  # a list of lists is no matrix to these
 
 
 class Residual(NamedTuple):
@@ -44,10 +45,11 @@ class Expressions:
         self.known, self.specialise_helper = known, specialise_helper
         self.lifter = Lifter(is_changing=lambda value: bool(self.sharing(value)))
         self.captured: set[str] = set()  # the variables that an inner function reads as it runs
+        self._targets: dict[ast.expr, ast.expr] = {}  # what gets the items of each iterable
 
     def sharing(self, value: object) -> list[str]:
         """The known variables through which this value could be changed."""
-        return [name for name, held in self.known.variables().items() if effects.shows_changes_to(value, held)]
+        return [name for name, held in self.known.variables().items() if mutables.shows_changes_to(value, held)]
 
     def value_of(self, node: ast.expr) -> Any:
         """ABSENT if it varies, or if it raises: it may lie in a branch that is never taken."""
@@ -67,7 +69,7 @@ class Expressions:
         """Within a comprehension or an inner function."""
         hidden = effects.own_names(scope) - self.known.varying
         if isinstance(scope, ast.Lambda | ast.FunctionDef):
-            self.captured |= effects.loaded(scope) & self.known.locals
+            self.captured |= (effects.loaded(scope) | effects.assigned_outside(scope)) & self.known.locals
         self.known.varying |= hidden
         try:
             yield
@@ -78,27 +80,56 @@ class Expressions:
         if node is None or _is_literal(node):
             return node
         value = self.value_of(node)
+        if node in self._targets:
+            use = iterating.use_of(node, value, self._targets[node], self.known)
         result = self._in_parts(node, use) if value is ABSENT else self.lifted(node, value, use)
         return ast.copy_location(result, node)
+
+    def iterated(self, loop: ast.For | ast.comprehension) -> Any:
+        self._targets.update(iterating.sources_of(loop.iter, loop.target, self.known))
+        return self.rewrite(loop.iter, Use.NUMBERS)
+
+    def parameters(self, arguments: ast.arguments) -> ast.arguments:
+        """Of an inner function, with no annotations."""
+        twin = copy.deepcopy(arguments)
+        for argument in effects.nodes_in(twin, ast.arg):
+            argument.annotation = None
+        twin.defaults = [self.rewrite(default, Use.KEPT) for default in arguments.defaults]
+        twin.kw_defaults = [self.rewrite(default, Use.KEPT) for default in arguments.kw_defaults]
+        return twin
+
+    def changes_a_global(self, node: ast.AST) -> CannotCompile:
+        cure = "Make the array or the list inside the function, or take a copy of it."
+        return CannotCompile(self.known.place_of(node), "compiled code cannot change a global", cure)
 
     def lifted(self, node: ast.expr, value: Any, use: Use) -> Any:
         root = effects.root_of(node)
         if use is Use.KEPT:
             if names := self.sharing(value):
                 raise Varies(*names)
-            if root is not None and root not in self.known.locals and isinstance(node, ast.Name | ast.Attribute):
-                use = Use.READ  # a global is never changed, so it needs no copy
+            is_named_global = root and root not in self.known.locals and isinstance(node, ast.Name | ast.Attribute)
+            if is_named_global or self.known.is_global(value):
+                if mutables.holds_containers(value) and self._is_changed_through(node, root):
+                    raise self.changes_a_global(node)
+                use = Use.READ  # an array is then read-only, so that no change is lost
         try:
             return self.lifter.lift(value, use, _text(node))
         except CannotLift:
             return self._in_parts(node, use)
+
+    def _is_changed_through(self, node: ast.expr, root: str | None) -> bool:
+        """Whether it, or a variable that gets it or its items, is changed."""
+        assignments = effects.nodes_in(self.known.definition, ast.Assign)
+        targets = [item for item in assignments if node in effects.nodes_in(item.value, type(node))]
+        names = frozenset([root]).union(*map(effects.bound, [*targets, self._targets.get(node, node)]))
+        return not names.isdisjoint(self.known.changed)
 
     def _name(self, node: ast.Name) -> ast.expr:
         if not isinstance(node.ctx, ast.Load) or node.id in self.known.varying:
             return node
         if node.id in self.known.locals:
             raise Varies(node.id)
-        place = Place(self.known.file, node.lineno)
+        place = self.known.place_of(node)
         if not self.known.has(node.id):
             raise CannotCompile(place, f"`{node.id}` is not defined", "Define it, or import it.")
         kind = type(self.known.value_of(node)).__name__
@@ -112,17 +143,21 @@ class Expressions:
                 return self._name(node)
             case ast.Call():
                 return self._call(node, inherited)
-            case ast.Subscript(value, index, context):
-                is_kept = not isinstance(context, ast.Load) or (use is Use.KEPT and not self._picks_an_item(node))
-                read = Use.READ if isinstance(index, ast.Slice) else Use.NUMBERS  # a slice of a list is a list
-                container = self.rewrite(value, Use.KEPT if is_kept else read)
-                return ast.Subscript(container, self._index(index), context)
+            case ast.Subscript():
+                return self._subscript(node, use)
             case ast.Attribute(value, name, context):
                 return ast.Attribute(
                     self.rewrite(value, inherited if name in effects.VIEWING else Use.READ), name, context
                 )
             case ast.BinOp(left, ast.Div() as operator, right):
                 return ast.BinOp(self._real(left), operator, self._real(right))
+            case ast.BinOp(left, operator, right) if ast.List in (type(left), type(right)):  # it shares their items
+                left, right = (self.rewrite(x, inherited if type(x) is ast.List else Use.READ) for x in (left, right))
+                return ast.BinOp(left, operator, right)
+            case ast.Lambda(arguments, body):
+                arguments = self.parameters(arguments)
+                with self.inside(node):
+                    return ast.Lambda(arguments, self.rewrite(body, inherited))
             case ast.IfExp(test, body, otherwise):
                 if isinstance(choice := self.value_of(test), bool | np.bool_):
                     return self.rewrite(body if choice else otherwise, use)
@@ -134,15 +169,15 @@ class Expressions:
             case ast.NamedExpr(target, value):
                 return ast.NamedExpr(target, self.rewrite(value, Use.KEPT))
             case ast.ListComp(item, generators) | ast.GeneratorExp(item, generators):
-                first = self.rewrite(generators[0].iter, Use.NUMBERS)
+                first = self.iterated(generators[0])
                 with self.inside(node):
-                    iterables = [first, *(self.rewrite(loop.iter, Use.NUMBERS) for loop in generators[1:])]
+                    iterables = [first, *map(self.iterated, generators[1:])]
                     loops = [
                         ast.comprehension(loop.target, iterable, list(map(self.rewrite, loop.ifs)), 0)
                         for loop, iterable in zip(generators, iterables, strict=True)
                     ]
                     return type(node)(self.rewrite(item, Use.KEPT), loops)
-        is_container = isinstance(node, ast.Tuple | ast.List | ast.Dict | ast.Starred | ast.BoolOp | ast.Lambda)
+        is_container = isinstance(node, ast.Tuple | ast.List | ast.Dict | ast.Starred | ast.BoolOp)
         with self.inside(node):
             return self._children(node, inherited if is_container else Use.READ)
 
@@ -167,6 +202,23 @@ class Expressions:
         is_huge = type(value) is int and 63 <= value.bit_length() < 1024
         return ast.copy_location(self.lifted(node, float(value) if is_huge else value, Use.READ), node)
 
+    def _subscript(self, node: ast.Subscript, use: Use) -> ast.expr:
+        is_kept = not isinstance(node.ctx, ast.Load) or (use is Use.KEPT and not self._picks_an_item(node))
+        # Lists of lists are read as an array, but what the subscript gives may have to be a list again.
+        depth = 0 if is_kept or use is Use.NUMBERS else self._depth_of_lists(node)
+        read = Use.READ if isinstance(node.slice, ast.Slice) or depth > 1 else Use.NUMBERS
+        item = ast.Subscript(self.rewrite(node.value, Use.KEPT if is_kept else read), self._index(node.slice), node.ctx)
+        return self.lifter.call(list, item) if depth == 1 and read is Use.NUMBERS and use is not Use.ITEMS else item
+
+    def _depth_of_lists(self, node: ast.expr) -> int:
+        """1 for a list of numbers, 2 for a list of those, and so on, where it is or lies in a known list."""
+        value, depth = self.value_of(node), 0
+        if value is ABSENT and isinstance(node, ast.Subscript):
+            return self._depth_of_lists(node.value) - (not isinstance(node.slice, ast.Slice))
+        while isinstance(value, list) and value:
+            value, depth = value[0], depth + 1
+        return depth
+
     def _index(self, node: ast.expr) -> Any:
         if isinstance(node, ast.Tuple):
             return ast.copy_location(
@@ -177,7 +229,8 @@ class Expressions:
     def _picks_an_item(self, node: ast.Subscript) -> bool:
         container = self.known.named_by(node.value)
         parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
-        if any(isinstance(part, ast.Slice) or getattr(part, "value", 0) in (None, ...) for part in parts):
+        indices = [slice(None) if isinstance(part, ast.Slice) else self.value_of(part) for part in parts]
+        if any(isinstance(index, slice | tuple | types.NoneType | types.EllipsisType) for index in indices):
             return False
         if isinstance(container, list):
             return all(isinstance(item, int | float) for item in container)
@@ -215,44 +268,49 @@ class Expressions:
         stores = is_method and bool(changed) and changed[-1] not in node.args
 
         def argument(item: ast.expr, name: str | None = None) -> Any:
-            if isinstance(item, ast.GeneratorExp) and self._reads_all_of(callee, item):
-                item = ast.copy_location(ast.ListComp(item.elt, item.generators), item)
+            if isinstance(item, ast.GeneratorExp) and (items := self._as_list(item, callee)):
+                return items
             if item in changed or stores or not is_library or (is_viewing and inherited is Use.KEPT):
                 return self.rewrite(item, Use.KEPT)
             is_option = name in _OPTIONS or (name and isinstance(self.known.named_by(item), bool))
-            return self.rewrite(item, Use.OPTION if is_option else Use.NUMBERS)
+            sees_rows = any(callee is function for function in _SEEING_ROWS)
+            return self.rewrite(item, Use.OPTION if is_option else Use.ITEMS if sees_rows else Use.NUMBERS)
 
         owner = getattr(callee, "__self__", None)
         if isinstance(node.func, ast.Attribute) and (callee is ABSENT or isinstance(owner, np.ndarray | list | dict)):
             use = Use.KEPT if node.func.value in changed else inherited if is_viewing else Use.READ
             function: ast.expr = ast.Attribute(self.rewrite(node.func.value, use), node.func.attr, ast.Load())
-        elif type(owner).__name__.endswith("_frozen"):  # stats.t(5).cdf(x) is stats.t.cdf(x, 5)
-            return self._call_to_law(node, owner, argument)
+        elif mutables.is_frozen_law(owner):
+            return self._call_to_law(node, callee, argument)
         else:
             function = self.rewrite(node.func) if callee is ABSENT else self.lifted(node.func, callee, Use.READ)
         named = [ast.keyword(name, argument(item, name)) for name, item in keywords]
         return ast.Call(ast.copy_location(function, node.func), list(map(argument, node.args)), named)
 
-    def _call_to_law(self, node: ast.Call, frozen: Any, argument: Callable[[ast.expr], Any]) -> ast.expr:
-        import scipy.stats
-
-        text, law = _text(node.func), getattr(scipy.stats, frozen.dist.name, frozen.dist)
+    def _call_to_law(self, node: ast.Call, method: Any, argument: Callable[[ast.expr], Any]) -> ast.expr:
+        """`stats.t(5).cdf(x)` is `stats.t.cdf(x, df=5)`."""
+        text, positional, named = _text(node.func), node.args, [(item.arg, item.value) for item in node.keywords]
+        if method.__name__ == "rvs":  # whose first arguments would be taken for the law's
+            positional, named = positional[2:], [*zip(("size", "random_state"), positional, strict=False), *named]
         try:
-            shapes = [self.lifter.lift(value, Use.NUMBERS, text) for value in frozen.args]
-            named = [ast.keyword(name, self.lifter.lift(item, Use.NUMBERS, text)) for name, item in frozen.kwds.items()]
+            law, parameters = _thawed(method.__self__)
+            shapes = [ast.keyword(name, self.lifter.lift(item, Use.NUMBERS, text)) for name, item in parameters.items()]
         except CannotLift:
-            raise CannotCompile(Place(self.known.file, node.lineno), f"`{text}` cannot be compiled") from None
-        named += [ast.keyword(keyword.arg, argument(keyword.value)) for keyword in node.keywords]
-        law = law if type(law) is type(frozen.dist) else frozen.dist
-        method = self.lifter.constant(getattr(law, effects.name_of(node.func)), text)
-        return ast.Call(method, [*map(argument, node.args), *shapes], named)
+            raise CannotCompile(self.known.place_of(node), f"`{text}` cannot be compiled") from None
+        function = self.lifter.constant(getattr(law, method.__name__), text)
+        arguments = list(map(argument, positional))
+        return ast.Call(function, arguments, [ast.keyword(name, argument(item)) for name, item in named] + shapes)
 
-    def _reads_all_of(self, callee: object, generator: ast.GeneratorExp) -> bool:
-        """`any` and `all` may stop early, which matters only if an item makes a call that draws."""
-        if any(callee is function for function in _EAGER):
-            return True
-        calls = effects.nodes_in(generator, ast.Call)
-        return (callee is any or callee is all) and all(effects.is_pure(self.known.named_by(c.func)) for c in calls)
+    def _as_list(self, generator: ast.GeneratorExp, callee: object) -> ast.expr | None:
+        """The items that the callee reads, if that is known."""
+        items = ast.copy_location(ast.ListComp(generator.elt, generator.generators), generator)
+        may_stop = callee is any or callee is all
+        if not may_stop or not iterating.has_effects(generator, self.known):
+            is_read = may_stop or any(callee is function for function in _EAGER)
+            return self.rewrite(items, Use.ITEMS) if is_read else None
+        if effects.loaded(generator.generators[0].iter) & effects.own_names(generator):
+            return None
+        return iterating.until_decided(self._in_parts(items, Use.READ), callee is any, self.lifter)
 
     def _call_to_own(self, node: ast.Call, callee: Any, keywords: list[tuple[Any, ast.expr]]) -> ast.expr | None:
         """A helper is itself specialised, to the arguments that are known. A named tuple gets its defaults."""
@@ -264,7 +322,7 @@ class Expressions:
         try:
             given = signature.bind(*node.args, **dict(keywords)).arguments
         except TypeError as error:
-            raise CannotCompile(Place(self.known.file, node.lineno), f"`{text}`: {error}", "Mend the call.") from None
+            raise CannotCompile(self.known.place_of(node), f"`{text}`: {error}", "Mend the call.") from None
         # The arguments stay in the order in which they are written, since each may draw.
         written = [*node.args, *(item for _, item in keywords)]
         names = sorted(given, key=lambda name: written.index(given[name]))
@@ -286,12 +344,29 @@ class Expressions:
             except Varies as changed:
                 if not set(changed.names) <= given.keys() & fixed.keys():
                     return None
-                fixed = {name: value for name, value in fixed.items() if name not in changed.names}
+                handed_over = [fixed.pop(name) for name in set(changed.names)]
+                if any(mutables.holds_containers(value) and self.known.is_global(value) for value in handed_over):
+                    raise self.changes_a_global(node) from None
         if residual is None:
             return None
         arguments = [self.rewrite(given[name], Use.KEPT) for name in varying]
         arguments += map(self.lifter.argument, residual.values)
         return ast.Call(self.lifter.constant(residual.function, text), arguments, [])
+
+
+def _thawed(frozen: Any) -> tuple[Any, dict[str, Any]]:
+    """A frozen law's family, and its parameters by name."""
+    import scipy.stats
+
+    if type(frozen).__name__ == "multivariate_normal_frozen":
+        return scipy.stats.multivariate_normal, {"mean": frozen.mean, "cov": frozen.cov}
+    if not hasattr(frozen, "dist"):
+        raise CannotLift
+    law = getattr(scipy.stats, frozen.dist.name, None)
+    if type(law) is not type(frozen.dist):
+        raise CannotLift
+    names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    return law, dict(zip(names, frozen.args, strict=False)) | frozen.kwds
 
 
 def _is_literal(node: ast.AST) -> bool:

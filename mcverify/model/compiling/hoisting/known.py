@@ -3,14 +3,13 @@
 import ast
 import functools
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
-from mcverify.model.compiling.hoisting import effects
-from mcverify.model.compiling.references import ABSENT, Function, enclosing_variables, users_function
-from mcverify.model.libraries import is_installed
+from mcverify.model.compiling.hoisting import effects, mutables
+from mcverify.model.compiling.references import ABSENT, Function, Place, enclosing_variables, users_function
 from mcverify.model.reading import builtins_of
 
 _NEVER_KNOWN = ast.Return, ast.Yield, ast.YieldFrom, ast.Await, ast.NamedExpr, ast.FunctionDef, ast.ClassDef
@@ -25,22 +24,24 @@ def _code(node: Any, file: str) -> types.CodeType:
 
 
 def _can_be_protected(value: object) -> bool:
-    """Whether a helper cannot change it, once its arrays are read-only."""
-    is_object = hasattr(value, "__dict__") and not callable(value) and not is_installed(type(value).__module__)
-    return not is_object and all(isinstance(part, np.ndarray) for part in effects.mutable_parts(value))
+    return not mutables.is_users_object(value) and not mutables.holds_a_state(value)
 
 
 class Known:
     """One function's variables, at the statement that has been reached."""
 
     def __init__(self, function: Function, definition: ast.FunctionDef, file: str, home: str) -> None:
-        self.file, self.home = file, home
+        self.definition, self.file, self.home = definition, file, home
+        self.changed = effects.changed_in(definition)
         self.locals = effects.own_names(definition)
         visible = function.__globals__ | enclosing_variables(function)
         self.scope = {name: value for name, value in visible.items() if name not in self.locals}
         self.varying: set[str] = set()  # the variables that compiled code holds
         self.borrowed: dict[str, object] = {}  # the arguments that the caller knows
         self._builtins = builtins_of(function)
+
+    def place_of(self, node: Any) -> Place:
+        return Place(self.file, node.lineno)
 
     def variables(self) -> dict[str, Any]:
         return {name: self.scope[name] for name in sorted(self.locals) if name in self.scope}
@@ -62,12 +63,21 @@ class Known:
             return False
         return name in self.scope or (name not in self.locals and name in self._builtins)
 
-    def value_of(self, node: ast.expr) -> Any:
-        with effects.read_only(self._shown_to_helpers(node)):
-            return eval(_code(node, self.file), self.scope)
+    def _variables_in(self, node: ast.AST) -> list[Any]:
+        return [self.scope[name] for name in effects.loaded(node) & self.locals if name in self.scope]
 
-    def execute(self, statement: ast.stmt) -> None:
-        with effects.read_only(self.borrowed.values()):
+    def value_of(self, node: ast.expr) -> Any:
+        """Raises if a call in it changes a variable, since that must then happen each time."""
+        code = _code(node, self.file)
+        if protected := self._variables_in(node) if effects.nodes_in(node, ast.Call) else []:
+            with mutables.unchanged(protected):
+                value = eval(code, self.scope)
+            if not mutables.shows_changes_to(value, protected):  # a view that was taken just now is read-only
+                return value
+        return eval(code, self.scope)
+
+    def execute(self, statement: ast.stmt, protected: Iterable[object]) -> None:
+        with mutables.unchanged([*self.borrowed.values(), *protected]):
             exec(_code(statement, self.file), self.scope)
         self.varying -= effects.bound(statement)
 
@@ -98,7 +108,7 @@ class Known:
         callees = [self.named_by(call.func) for call in effects.nodes_in(node, ast.Call)]
         if not any(users_function(getattr(callee, "__func__", callee), self.home) for callee in callees):
             return []
-        return [self.scope[name] for name in effects.loaded(node) & self.locals if name in self.scope]
+        return self._variables_in(node)
 
     def decides(self, node: ast.expr) -> bool:
         """Whether the expression has one value, however often it is evaluated."""
@@ -109,10 +119,22 @@ class Known:
             return False
         if not all(map(_can_be_protected, self._shown_to_helpers(node))):
             return False
-        return all(self._may_be_called(call, lambda _: False) for call in effects.nodes_in(node, ast.Call))
+        calls = effects.nodes_in(node, ast.Call)
+        if calls and any(map(mutables.holds_a_state, self._variables_in(node))):
+            return False
+        return all(self._may_be_called(call, lambda _: False) for call in calls)
+
+    def is_global(self, value: object) -> bool:
+        """Whether it shares something that can be changed with a global that the function reads."""
+        names = effects.loaded(self.definition) & self.scope.keys()
+        return any(mutables.shows_changes_to(value, self.scope[name]) for name in names - self.locals)
 
     def _is_borrowed(self, value: object) -> bool:
-        return any(value is item for item in self.borrowed.values())
+        """Whether it is an argument of the caller's, or a part or a view of one."""
+        lent = list(self.borrowed.values())
+        if isinstance(value, np.ndarray):
+            return any(value is item for item in lent) or mutables.shows_changes_to(value, lent)
+        return any(value is part for item in lent for part in (item, *mutables.parts_of(item)))
 
     def can_execute(self, statement: ast.stmt) -> bool:
         """Whether a statement that runs once in each replicate does the same in all, and only to the function's own."""

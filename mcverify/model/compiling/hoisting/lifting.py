@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mcverify.model.compiling.hoisting import mutables
+
 _LONGEST_TUPLE = 16  # each item of a tuple is an argument of its own
 _COMBINATORIAL = (
     itertools.combinations,
@@ -24,6 +26,7 @@ class Use(enum.Enum):
 
     READ = enum.auto()
     NUMBERS = enum.auto()  # it is read as an array would be, so a list may become one
+    ITEMS = enum.auto()  # the same for a list of numbers, but rows must stay lists or tuples
     OPTION = enum.auto()  # it may decide a type, as `keepdims` does, so it must be a constant
     KEPT = enum.auto()  # it gets a name, through which it may be changed
 
@@ -40,6 +43,14 @@ def _numbers(value: object) -> np.ndarray:
     if array.dtype.kind not in "biufc" or array.dtype.char in "egG" or not array.dtype.isnative:
         raise CannotLift
     return array
+
+
+def _as_tuples(matrix: ast.expr, width: int) -> ast.expr:
+    if width > _LONGEST_TUPLE:
+        raise CannotLift
+    items = [ast.Subscript(ast.Name("_row_", ast.Load()), ast.Constant(at), ast.Load()) for at in range(width)]
+    loop = ast.comprehension(ast.Name("_row_", ast.Store()), matrix, [], 0)
+    return ast.ListComp(ast.Tuple([*items], ast.Load()), [loop])
 
 
 class Lifter:
@@ -65,7 +76,7 @@ class Lifter:
             name += " "
         return ast.Name(name, ast.Load())
 
-    def _call(self, function: Any, *arguments: ast.expr) -> ast.expr:
+    def call(self, function: Any, *arguments: ast.expr) -> ast.expr:
         return ast.Call(self.constant(function, function.__name__), list(arguments), [])
 
     def _array(self, value: object) -> ast.expr:
@@ -90,14 +101,14 @@ class Lifter:
             return self._array(value)
         if isinstance(value, tuple | list):
             return self._sequence(value, use, text)
-        if isinstance(value, _COMBINATORIAL) and use is Use.NUMBERS:
+        if isinstance(value, _COMBINATORIAL) and use in (Use.NUMBERS, Use.ITEMS):
             rows = list(itertools.islice(value, _MOST_ROWS))
             if len(rows) == _MOST_ROWS or len({type(item) for row in rows for item in row}) != 1:
                 raise CannotLift
-            return self._array(rows)
+            return self._array(rows) if use is Use.NUMBERS else _as_tuples(self._array(rows), len(rows[0]))
         if isinstance(value, range | slice):
             ends = (value.start, value.stop) if value.step in (None, 1) else (value.start, value.stop, value.step)
-            return self._call(type(value), *(self.lift(end, Use.READ, text) for end in ends))
+            return self.call(type(value), *(self.lift(end, Use.READ, text) for end in ends))
         is_index_maker = type(value).__module__.startswith("numpy.lib")  # np.r_
         if callable(value) or is_index_maker or isinstance(value, types.ModuleType | np.dtype):
             return self.constant(value, text)
@@ -107,13 +118,16 @@ class Lifter:
         is_flat = len(value) > 0 and all(isinstance(item, int | float | np.number | np.bool_) for item in value)
         is_list = isinstance(value, list)
         is_table = is_list and len(value) > 0 and all(isinstance(item, list) for item in value)
-        if use is Use.NUMBERS and (is_table or (is_flat and (is_list or len(value) > _LONGEST_TUPLE))):
+        is_read_as_numbers = use in (Use.NUMBERS, Use.ITEMS)
+        if is_read_as_numbers and is_flat and (is_list or len(value) > _LONGEST_TUPLE):
+            return self._array(value)
+        if use is Use.NUMBERS and is_table:
             return self._array(value)
         if is_list and is_flat:
-            return self._call(list, self._array(value))
-        if len(value) > _LONGEST_TUPLE:
+            return self.call(list, self._array(value))
+        if len(value) > _LONGEST_TUPLE or (use is Use.KEPT and mutables.are_entangled(value)):  # copies would not be
             raise CannotLift
-        items = [self.lift(item, Use.READ if use is Use.NUMBERS else use, text) for item in value]
+        items = [self.lift(item, Use.READ if is_read_as_numbers else use, text) for item in value]
         if hasattr(value, "_fields"):
-            return self._call(type(value), *items)
+            return self.call(type(value), *items)
         return (ast.List if is_list else ast.Tuple)(items, ast.Load())

@@ -9,17 +9,17 @@ import copy
 import functools
 import types
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from mcverify.model.compiling.hoisting import effects, unrolling
+from mcverify.model.compiling.hoisting import effects, mutables, unrolling
 from mcverify.model.compiling.hoisting.expressions import Expressions, Residual, Varies
 from mcverify.model.compiling.hoisting.known import Known
 from mcverify.model.compiling.hoisting.lifting import CannotLift, Lifter, Use
 from mcverify.model.compiling.obstacles import CannotCompile
-from mcverify.model.compiling.references import ABSENT, Function, Place, Sources, compilable
+from mcverify.model.compiling.references import ABSENT, Function, Sources, compilable, users_function
 
 
 class AlwaysRaises(Exception):
@@ -67,7 +67,16 @@ class Specialiser:
         names = [*varying, *map(Lifter.argument_name, range(len(lifter.values)))]
         arguments = ast.arguments([], [ast.arg(name) for name in names], None, [], [], None, [])
         rewritten = ast.copy_location(ast.FunctionDef(definition.name, arguments, body, []), definition)
-        return Residual(self._function(rewritten, file, lifter.constants), lifter.values)
+        residual = self._function(rewritten, file, lifter.constants)
+        vars(residual).setdefault("changes_nothing", self._changes_nothing(definition, lifter.constants.values()))
+        return Residual(residual, lifter.values)
+
+    def _changes_nothing(self, definition: ast.FunctionDef, constants: Iterable[object]) -> bool:
+        """If so, a formula in its caller may be put off until after the call."""
+        is_called_for_effect = any(isinstance(item.value, ast.Call) for item in effects.nodes_in(definition, ast.Expr))
+        helpers = [item for item in constants if users_function(item, self.home)]
+        are_harmless = all(getattr(helper, "changes_nothing", False) for helper in helpers)
+        return are_harmless and not is_called_for_effect and not effects.changed_in(definition)
 
     def _function(self, definition: ast.FunctionDef, file: str, constants: dict[str, Any]) -> Function:
         identities = [value if isinstance(value, types.MethodType) else id(value) for value in constants.values()]
@@ -138,14 +147,9 @@ class _Walk:
                 continue
             is_held = effects.bound(statement) & (self.never_known | (self.expressions.captured & self.known.varying))
             if not is_held and not isinstance(statement, ast.If | ast.Raise) and self.known.can_execute(statement):
-                self._refuse_stale_capture(statement)
-                try:
-                    self.known.execute(statement)
+                if self._executed(statement):
                     continue
-                except MemoryError:
-                    raise
-                except Exception:
-                    statement = ast.copy_location(ast.Raise(), statement)
+                statement = ast.copy_location(ast.Raise(), statement)
             if isinstance(statement, ast.For) and (turns := self._turns_of(statement)):
                 if self._follow(turns):
                     return True
@@ -159,15 +163,28 @@ class _Walk:
         iterable = ABSENT if hasattr(loop, "is_peeled") else self.expressions.value_of(loop.iter)
         return None if iterable is ABSENT else unrolling.turns_of(loop, iterable, self.known, self.peels)
 
-    def _refuse_stale_capture(self, statement: ast.stmt) -> None:
-        """An inner function was given the values that its variables had when it was defined."""
-        is_plain = isinstance(statement, ast.Assign) and all(isinstance(item, ast.Name) for item in statement.targets)
-        touched = effects.bound(statement) | (frozenset() if is_plain else effects.loaded(statement))
-        if names := touched & self.expressions.captured - self.never_known:
+    def _executed(self, statement: ast.stmt) -> bool:
+        """False if it raises. An inner function was given the values that its variables had, so those must stay."""
+        captured = self.expressions.captured - self.never_known
+        if names := effects.bound(statement) & captured:
             raise _StartAgain(sorted(names))
+        kept = {name: value for name, value in self.known.variables().items() if name in captured}
+        try:
+            self.known.execute(statement, kept.values())
+        except MemoryError:
+            raise
+        except Exception:
+            read = [self.known.scope.get(name) for name in effects.loaded(statement)]
+            if touched := [name for name, value in kept.items() if mutables.shows_changes_to(read, value)]:
+                raise _StartAgain(touched) from None
+            return False
+        return True
 
     def _write(self, statement: ast.stmt) -> None:
-        is_simple = isinstance(statement, ast.Assign) and not effects.nodes_in(statement, ast.NamedExpr)
+        is_simple = isinstance(statement, ast.Assign) and not (
+            effects.nodes_in(statement, ast.NamedExpr)
+            or any(effects.loaded(target) & effects.bound(statement) for target in statement.targets)
+        )
         bound, values = effects.bound(statement), self.expressions.lifter.values
         if names := bound & self.expressions.captured & self.known.scope.keys():
             raise _StartAgain(sorted(names))
@@ -194,22 +211,24 @@ class _Walk:
             if self.is_helper:
                 raise Varies(*given)
             kind = type(self.known.borrowed[given[0]]).__name__
-            place = Place(self.known.file, statement.lineno)  # type: ignore[attr-defined]
             reason = f"compiled code cannot use `{given[0]}`, which is of the type {kind}"
-            raise CannotCompile(place, reason, "Pass numbers or NumPy arrays.")
+            raise CannotCompile(self.known.place_of(statement), reason, "Pass numbers or NumPy arrays.")
         raise _StartAgain(names)
 
     def _hand_over(self, name: str, statement: ast.AST) -> None:
         """From here on, compiled code holds the variable."""
         value = self.known.scope[name]
-        lent = [given for given, item in self.known.borrowed.items() if effects.shows_changes_to(value, item)]
+        lent = [given for given, item in self.known.borrowed.items() if mutables.shows_changes_to(value, item)]
         if lent and self.is_helper:
             raise Varies(*lent)
         sharing = self.expressions.sharing(value)
         if sharing[1:] or (name in self.expressions.captured and name not in self.never_known):
             self._give_up_on(sharing or [name], statement)
+        is_global = self.known.is_global(value)
+        if is_global and name in self.known.changed and mutables.holds_containers(value):
+            raise self.expressions.changes_a_global(statement)
         try:
-            lifted = self.expressions.lifter.lift(value, Use.KEPT, name)
+            lifted = self.expressions.lifter.lift(value, Use.READ if is_global else Use.KEPT, name)
         except CannotLift:
             self._give_up_on([name], statement)
         self.written.append(ast.copy_location(ast.Assign([ast.Name(name, ast.Store())], lifted), statement))
@@ -238,19 +257,18 @@ class _Walk:
                 twin.value = rewrite(value, Use.KEPT)
             case ast.Expr(value):
                 twin.value = rewrite(value)
-            case ast.For(target, iterable):
-                twin.target, twin.iter = rewrite(target), rewrite(iterable, Use.NUMBERS)
+            case ast.For(target):
+                twin.target, twin.iter = rewrite(target), self.expressions.iterated(statement)
             case ast.If(test) | ast.While(test):
                 twin.test = rewrite(test)
             case ast.FunctionDef(decorator_list=[]):
-                twin.args, twin.returns = copy.deepcopy(statement.args), None
-                twin.args.defaults = [rewrite(default, Use.KEPT) for default in statement.args.defaults]
-                for argument in effects.nodes_in(twin.args, ast.arg):
-                    argument.annotation = None
-            case ast.Break() | ast.Continue() | ast.Delete() | ast.Nonlocal():
+                twin.args, twin.returns = self.expressions.parameters(statement.args), None
+            case ast.Break() | ast.Continue() | ast.Delete():
+                pass
+            case ast.Nonlocal(names) if self.known.locals.issuperset(names):  # not a state that outlives the call
                 pass
             case _:
-                place, kind = Place(self.known.file, statement.lineno), type(statement).__name__.lower()
+                place, kind = self.known.place_of(statement), type(statement).__name__.lower()
                 cure = "Write it with plain loops, conditions and arrays."
                 raise CannotCompile(place, f"this kind of statement ({kind}) cannot be compiled", cure)
         if hasattr(statement, "body"):
