@@ -30,6 +30,37 @@ def resampled(rng, table: mc.Table) -> float:
     return table[rng.integers(len(table)), 0] + rng.normal()
 """
 
+BATCHED = """
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+import mcverify as mc
+
+class Walk(NamedTuple):
+    covers: bool
+    start: np.ndarray
+
+@mc.experiment(batch=True)
+def walk(rng, scale, n: int = 5) -> Walk:
+    theta = rng.normal(0, scale)
+    x = rng.normal(mc.each(theta), size=n)
+    return Walk(stats.ttest_1samp(x, theta[:, None], axis=1).pvalue > 0.1, x[:, :3].cumsum(axis=1))
+
+@walk.prepare
+def spread(variance: float = 4.0):
+    return {"scale": variance**0.5}
+
+@walk.claim
+def exact():
+    return mc.probability("covers", level=0.9, exact=True)
+
+@walk.claim
+def variances(variance):
+    return mc.variance("start", equals=variance * np.arange(1, 4) ** 2 + np.arange(1, 4))
+"""
+
 
 @pytest.fixture(scope="module")
 def client():
@@ -148,3 +179,30 @@ def test_a_worker_with_another_version_is_refused(client):
         mc.run("selection", client=client, out="run")
     client.run(pretend, mc.__version__)
     assert not Path("run").exists()
+
+
+def test_a_batch_function_gives_the_local_bits_and_resumes_a_local_run(client):
+    Path("batched.py").write_text(BATCHED)
+    keys = {"grid": {"n": [5, 300]}, "keep": "all"}
+    mc.run("batched.py:walk", replicates=1234, out="run", threads=1, **keys)  # which ends inside a batch
+    remote = mc.run("batched.py:walk", replicates=20_000, out="run", client=client, **keys)
+    assert_same_bits(remote, mc.run("batched.py:walk", replicates=20_000, threads=1, **keys))
+    assert remote.manifest.mode == "batch"
+    estimates, errors = (remote.summary[name].to_numpy() for name in ("estimate", "mcse"))
+    assert (abs(estimates - [0.9, 5, 18, 39] * 2) < 4 * errors).all()
+
+
+def test_a_batch_function_from_a_notebook_is_steered_and_fails_as_it_does_here(client):
+    @mc.experiment(batch=True)
+    def mean(rng, n: int = 4, limit: float = 99.0) -> float:
+        x = rng.normal(size=n)
+        if x.max() > limit:
+            raise ValueError("too large")
+        return x.mean(axis=1)
+
+    keys = {"rare": True, "bounds": {"tail": {"outcome": "value", "at_most": 2, "failure": 1e-4}}}
+    assert mc.run(mean, client=client, **keys).summary == mc.run(mean, threads=1, **keys).summary
+    keys = {"parameters": {"limit": 4.6}, "replicates": 500_000}
+    remote = mc.run(mean, client=client, **keys)
+    assert_same_bits(remote, mc.run(mean, threads=1, **keys))
+    assert "fails its whole batch" in str(remote)
