@@ -1,5 +1,6 @@
 """Results, as `mc.run` returns them and `mc.load` opens them."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -285,9 +286,21 @@ class Results(Mapping[str, Result], _Reportable):
         return len(self._results)
 
     def _stacked(self, attribute: str) -> pa.Table:
+        """A parameter that is of one kind in one study, and of another in the next, becomes text."""
         tables = [getattr(result, attribute) for result in self.values()]
-        named = [t.add_column(0, "study", pa.repeat(name, len(t))) for name, t in zip(self, tables, strict=True)]
-        return pa.concat_tables(named, promote_options="permissive")
+        fields = defaultdict(set)
+        for field in (field for table in tables for field in table.schema):
+            fields[field.name].add(field)
+        mixed = {name for name, found in fields.items() if not _can_share_a_column(found)}
+        parts = []
+        for study, table in zip(self, tables, strict=True):
+            columns = {"study": pa.repeat(study, len(table))}
+            for name, column in zip(table.column_names, table.columns, strict=True):
+                columns["study_parameter" if name == "study" else name] = (
+                    as_strings(column) if name in mixed else column
+                )
+            parts.append(pa.table(columns))
+        return pa.concat_tables(parts, promote_options="permissive")
 
     summary = cached_property(lambda self: self._stacked("summary"))
     outcomes = cached_property(lambda self: self._stacked("outcomes"))
@@ -304,6 +317,18 @@ class Results(Mapping[str, Result], _Reportable):
         from mcverify.results.terminal.studies import in_full
 
         return as_html(in_full(self))
+
+
+def _can_share_a_column(fields: set[pa.Field]) -> bool:
+    try:
+        pa.unify_schemas([pa.schema([field]) for field in fields], promote_options="permissive")
+    except pa.ArrowException:
+        return False
+    return True
+
+
+def as_strings(column: pa.Array | pa.ChunkedArray) -> pa.Array:
+    return pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
 
 
 def studies_of(results: Result | Results) -> list[Result]:

@@ -79,7 +79,7 @@ def told_apart(values: Iterable[Any]) -> dict[str, str]:
     alike: dict[str, dict[str, Any]] = defaultdict(dict)
     for key, value in {repr(value): value for value in values}.items():
         alike[setting(value)][key] = value
-    shown = {}
+    shown: dict[str, str] = {}
     for short, group in alike.items():
         texts = [short] if len(group) == 1 else list(map(_in_full, group.values()))
         if len(group) > 1 and (len(set(texts)) < len(texts) or max(map(len, texts)) > _LONGEST_SETTING):

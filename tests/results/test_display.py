@@ -136,3 +136,23 @@ def test_runs_of_one_study_go_by_their_folders(without_figures):
 
 def test_a_parameter_that_is_set_twice_is_refused():
     assert "--set n is given twice" in invoke("run", "erm_finite", "--set", "n=10", "--set", "n=20").stderr
+
+
+def test_the_tables_of_a_folder_stack_whatever_its_parameters():
+    @mc.experiment(compile=False)
+    def scalar(rng, theta: float = 1.5, study: str = "pilot") -> float:
+        return rng.random()
+
+    @mc.experiment(compile=False)
+    def vector(rng, theta: list[float] = (1.0, 2.0)) -> float:
+        return rng.random()
+
+    for name, experiment in (("a", scalar), ("b", vector)):
+        mc.run(experiment, replicates=10, threads=1, out=f"runs/{name}")
+    stacked = mc.load("runs").outcomes.select(["study", "theta", "study_parameter"]).to_pydict()
+    assert stacked == {"study": ["a", "b"], "theta": ["1.5", "[1.0, 2.0]"], "study_parameter": ["pilot", None]}
+
+
+def test_a_far_tail_that_was_never_reached_is_not_certain():
+    row = {"claimed_failure": 1e-18, "failure": 0.0, "failure_mcse": 0.0}
+    assert [entries.estimate(None, row | {"failure_upper": end}) for end in (1e-9, 0.0)] == ["no failure seen", "1"]

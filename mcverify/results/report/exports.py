@@ -8,6 +8,7 @@ import pyarrow.csv
 
 from mcverify.errors import InputError, option
 from mcverify.results.report import typesetting
+from mcverify.results.result import as_strings
 from mcverify.results.terminal.measures import side_by_side
 from mcverify.util import files
 
@@ -41,5 +42,5 @@ def write_measures(measures: pa.Table, path: Path) -> None:
 def _inert(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """A column that CSV can hold. A leading apostrophe keeps a spreadsheet from running a label as a formula."""
     if pa.types.is_nested(column.type):  # a parameter that is a vector
-        column = pa.array([None if value is None else str(value) for value in column.to_pylist()], pa.string())
+        column = as_strings(column)
     return pc.replace_substring_regex(column, _FORMULA_STARTS, r"'\0") if pa.types.is_string(column.type) else column

@@ -159,7 +159,7 @@ def _name_retired_methods(view: View, ax: Axes) -> None:
         if ax.get_legend() is None:
             style.legend(ax, [(style.key(linestyle=""), "")])
         if legend := ax.get_legend():
-            legend.set_title(style.words(f"no longer in the code: {', '.join(retired)}"), {"size": 7})
+            legend.set_title(style.words(f"no longer in the code: {', '.join(retired)}"))
 
 
 def _make_room(figure: Figure, ax: Axes, kind: str, methods: int) -> None:

@@ -27,7 +27,7 @@ RC: Any = {
     "font.size": 8, "axes.titlesize": 8, "axes.labelsize": 8, "xtick.labelsize": 7, "ytick.labelsize": 7,
     "legend.fontsize": 7, "legend.frameon": False, "axes.spines.top": False, "axes.spines.right": False,
     "lines.linewidth": 1.1, "lines.markersize": 3.5, "pdf.fonttype": 42, "savefig.dpi": 300, "text.usetex": False,
-    "axes.formatter.useoffset": False,
+    "axes.formatter.useoffset": False, "legend.title_fontsize": 7,
 }  # fmt: skip
 Look = dict[str, Any]  # keywords of a line
 Key = tuple[Artist | Container, str]  # an entry of a legend

@@ -46,7 +46,7 @@ def tail(view: View, ax: Axes, claim: Names = None) -> str:
         curves = [curve for curve in curves if _axis(view, curve) == _axis(view, curves[0])]
     left_out, curves = len(curves) - MOST_CURVES, curves[:MOST_CURVES]
     keys: list[style.Key] = []
-    has_one_promise = len({(curve.claim.promised_bounds, curve.claim.ends) for curve in curves}) == 1
+    has_one_promise = len({(c.claim.promised_bounds, c.claim.ends, c.claim.failure) for c in curves}) == 1
     for position, (curve, label) in enumerate(zip(curves, _labels(view, curves), strict=True)):
         colour = style.look(position)["color"]
         _draw_simulated(ax, curve, colour)

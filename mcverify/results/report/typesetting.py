@@ -78,8 +78,8 @@ def _printed_length(words: str) -> int:
 
 def _pieces(grid: Grid, names: list[str], page: int) -> list[list[tuple[str, list[int]]]]:
     """The sets of columns, as many in each piece as fit a page of this many characters."""
-    texts = zip(*([*settings, *(entry.value for entry in entries)] for settings, entries in grid.rows), strict=True)
-    widths = [max(_printed_length(name), *map(len, cells)) + 2 for name, cells in zip(names, texts, strict=True)]
+    rows = ([*settings, *(entry.value for entry in entries)] for settings, entries in grid.rows)
+    widths = [max([_printed_length(name), *map(len, cells)]) + 2 for name, *cells in zip(names, *rows, strict=True)]
     used, widths = sum(widths[: len(grid.settings)]), widths[len(grid.settings) :]
     pieces: list[list[tuple[str, list[int]]]] = []
     room = 0

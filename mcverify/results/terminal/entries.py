@@ -48,7 +48,9 @@ def estimate(result: Result, row: dict[str, Any]) -> str:
     if is_rare(row):
         if row["failure"] is None:
             return "out of reach" if row["replicates"] else ""
-        return f"1 − {formatting.with_error(row['failure'], row['failure_mcse'])}" if row["failure"] else "1"
+        if row["failure"] == 0:
+            return "no failure seen" if row["failure_upper"] else "1"
+        return f"1 − {formatting.with_error(row['failure'], row['failure_mcse'])}"
     is_share = row["kind"] in RATE_KINDS
     if row["kind"] == "mean" and row["estimate"] in (0, 1):
         claim = result.state.records[row["cell"]].claims[row["claim"]]
