@@ -4,6 +4,7 @@ import math
 from typing import Literal
 
 from pydantic import Field, model_validator
+from scipy.special import poch
 
 import mcverify as mc
 from mcverify.experiments.common import Scale
@@ -35,5 +36,5 @@ class Noise(mc.Parameters):
             return {"gaussian": normal, "laplace": math.gamma(order + 1) / 2 ** (order / 2)}.get(self.noise, 1.0)
         if not self.has_moment(order):
             return math.inf
-        scale = order / 2 * math.log(self.df / 2 - 1)
-        return normal * math.exp(scale + math.lgamma((self.df - order) / 2) - math.lgamma(self.df / 2))
+        half = min(self.df, 1e30) / 2  # beyond that the power could overflow, and the law is normal to the last digit
+        return normal * math.pow(half - 1, order / 2) * float(poch(half, -order / 2))

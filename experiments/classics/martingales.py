@@ -13,7 +13,7 @@ from mcverify.experiments.classics.laws import JUST_BELOW, Count
 def fair_bets(rng: mc.Rng, bets: Count = 50, stake: Annotated[float, Field(gt=0, le=1)] = 0.5) -> float:
     """The greatest wealth of a gambler who starts with 1, and stakes a fixed share of it on each fair toss."""
     wins = rng.random(bets) < 0.5
-    return np.cumprod(np.where(wins, 1 + stake, 1 - stake)).max()
+    return max(1.0, np.cumprod(np.where(wins, 1 + stake, 1 - stake)).max())
 
 
 @fair_bets.claim

@@ -10,7 +10,7 @@ from mcverify.experiments.classics.laws import Count, Rate
 
 def _upper_quantile(values: np.ndarray, alpha: float) -> float:
     """The ⌈(1 − alpha)(n + 1)⌉-th smallest of n values, or infinity."""
-    order = math.ceil((1 - alpha) * (len(values) + 1) - 1e-9)
+    order = math.ceil((1 - alpha) * (len(values) + 1) * (1 - 1e-12))  # a whole number must not round up
     return np.sort(values)[order - 1] if order <= len(values) else np.inf
 
 

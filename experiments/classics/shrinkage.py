@@ -2,8 +2,6 @@
 
 import math
 
-import numpy as np
-
 import mcverify as mc
 from mcverify.experiments.classics.laws import Count
 
@@ -11,9 +9,9 @@ from mcverify.experiments.classics.laws import Count
 @mc.experiment(replicates=1_000_000)
 def shrinkage(rng: mc.Rng, d: Count = 10, norm: float = 2.0) -> float:
     """The squared error of the James-Stein estimate of a mean of this norm in d dimensions, from one normal draw."""
-    mean = np.full(d, norm / math.sqrt(d))
-    x = mean + rng.normal(size=d)
-    return (((1 - (d - 2) / (x @ x)) * x - mean) ** 2).sum()
+    noise = rng.normal(size=d)
+    x = norm / math.sqrt(d) + noise
+    return ((noise - (d - 2) / (x @ x) * x) ** 2).sum()
 
 
 @shrinkage.claim

@@ -323,5 +323,5 @@ def truth_is_best(parameters: Parameters, distance: float, sigma: float) -> mc.C
     """Proposition 1: beta has a lower test error than a fixed b at distance d, with probability exactly
     P(t(n_s) > −d√n_s / 2σ), which tends to 1."""
     n_s = math.floor(parameters.sizes()[1])
-    level = float(stdtr(n_s, distance * math.sqrt(n_s) / (2 * sigma)))
-    return mc.probability("truth_wins", level=level, exact=True, assumes=_gaussian(parameters))
+    failure = float(stdtr(n_s, -distance * math.sqrt(n_s) / (2 * sigma)))
+    return mc.probability("truth_wins", failure=failure, exact=True, assumes=_gaussian(parameters))

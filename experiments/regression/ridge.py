@@ -20,8 +20,11 @@ def ridge(rng: mc.Rng, n: Size = 10, p: Size = 25, lam: Scale = 0.1, sigma: Scal
     beta = np.full(p, p**-0.5)
     x = rng.normal(size=(n, p))
     y = x @ beta + sigma * rng.normal(size=n)
-    b = x.T @ np.linalg.solve(x @ x.T + n * lam * np.eye(n), y)
-    visible = x.T @ np.linalg.solve(x @ x.T, x @ beta) if n < p else beta
+    if n < p:  # the larger of XX' and X'X is singular, which a small lam does not mend
+        b = x.T @ np.linalg.solve(x @ x.T + n * lam * np.eye(n), y)
+        visible = x.T @ np.linalg.solve(x @ x.T, x @ beta)
+    else:
+        b, visible = np.linalg.solve(x.T @ x + n * lam * np.eye(p), x.T @ y), beta
     step = rng.normal(size=p)
     other = b + step / np.linalg.norm(step)
     rise = (((y - x @ other) ** 2).mean() - ((y - x @ b) ** 2).mean() + lam * (other @ other - b @ b)) / 2

@@ -7,6 +7,7 @@ import numpy as np
 
 from mcverify.kernels.compiler.jit import Array, Word, kernel, routine
 from mcverify.kernels.random.draws import fill_noise
+from mcverify.kernels.reduce.counting import ROUNDING
 from mcverify.kernels.regression.lasso import cpu_driver, noisy_fits
 from mcverify.kernels.regression.lasso.coordinate_descent import (
     COEFFICIENTS,
@@ -77,7 +78,8 @@ def write_outcomes(
     out[SUPPORT_SIZE], out[SUPPORT_RECOVERED] = valid * size, valid * (size == hits == model.support.size)
     out[OFF_SUPPORT_ERROR], out[CONE_BOUND] = valid * off_support, valid * 3.0 * on_support
     out[BASIC_BOUND] = valid * 3.0 * model.lam * on_support
-    out[NOISE_LEVEL], out[SMALL_NOISE] = noise_level, 2.0 * noise_level <= model.lam
+    out[NOISE_LEVEL] = noise_level
+    out[SMALL_NOISE] = 2.0 * noise_level <= model.lam * (1.0 + ROUNDING)  # ties count as they do for `noise_event`
     # A residual that rounding could hide is not known to be small.
     out[KKT_RESIDUAL] = residual if converged or residual > 2.0 * TOLERANCE * model.lam else 2.0 * TOLERANCE * model.lam
 

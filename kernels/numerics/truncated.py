@@ -14,6 +14,7 @@ from mcverify.kernels.compiler.jit import inline, routine
 from mcverify.kernels.numerics.elementary import exp, fma, polynomial
 
 _SQRT_TWO_PI = math.sqrt(2.0 * math.pi)
+_FALSE_POSITIONS = 30  # at the most, in the search for an endpoint
 # A Chebyshev fit of (a + 1) times Mills' ratio in t = (a − 5)/(a + 5), highest power first, good to 1e-14.
 _MILLS = (
     (
@@ -129,9 +130,11 @@ def endpoint(x: float, truncation: Truncation, log_odds: float) -> float:
             return step * np.inf
         near, near_gap, far = far, far_gap, x + step
         far_gap, step = _log_odds(x, far, truncation) - log_odds, 3.0 * step
-    for _ in range(200):  # false position with Anderson and Björck's damping; bisection past an infinity
+    # False position with Anderson and Björck's damping. Bisection takes over past an infinity, and where that stalls:
+    # after a near tie, the log odds of a mirrored set are steep up to a mean of 0 and all but flat beyond.
+    for attempt in range(200):
         middle = far - far_gap * (far - near) / (far_gap - near_gap)
-        if not min(near, far) < middle < max(near, far):
+        if attempt >= _FALSE_POSITIONS or not min(near, far) < middle < max(near, far):
             middle = 0.5 * (near + far)
         gap = _log_odds(x, middle, truncation) - log_odds
         if abs(gap) < 1e-12 or abs(far - near) < 1e-14 * abs(middle):

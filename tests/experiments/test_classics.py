@@ -108,6 +108,18 @@ def test_james_and_steins_risk(norm):
     assert (rows(result)["james_stein"]["verdict"], rows(result)["james_stein"]["note"]) == ("holds", "")
 
 
+def test_a_huge_mean_does_not_swamp_james_and_steins_error():
+    assert_mean(outcomes(run_cell("shrinkage", 20_000, norm=1e20))["value"], 10)
+
+
+def test_the_greatest_wealth_includes_the_start():
+    assert_mean(outcomes(run_cell("fair_bets", 20_000, bets=1))["value"], (1 + 1.5) / 2)
+
+
+def test_a_conformal_interval_of_almost_no_coverage_takes_the_least_score():
+    assert_mean(outcomes(run_cell("conformal_interval", 20_000, n=3, alpha=1 - 1e-12))["value"], 1 / 4)
+
+
 def test_the_covering_bound_takes_the_best_net():
     bounds = [math.sqrt(math.log(40 * size) / 800) + 4 / size for size in range(1, 20_000)]
     assert rows(run_cell("erm_covering", 1, knots=5))["covering_bound"]["bound"] == pytest.approx(min(bounds), rel=1e-5)
@@ -119,6 +131,13 @@ def test_ridge_without_noise_misses_exactly_the_null_space():
     null_part = stats.beta(7.5, 5).expect(math.sqrt)  # its square is a ratio of χ² variables
     assert_mean(outcomes(result)["null_part"], null_part)
     assert outcomes(result)["l2_error"]["mean"] == pytest.approx(outcomes(result)["null_part"]["mean"], abs=1e-6)
+
+
+def test_ridge_with_more_rows_and_no_penalty_is_least_squares():
+    result = mc.run("ridge", parameters={"n": 50, "p": 5, "lam": 1e-16}, replicates=5000, keep="all")
+    assert rows(result)["ridge_is_unique"]["verdict"] == "holds"
+    squares = np.square(result.replicates()["l2_error"].to_numpy())
+    assert stats.kstest(squares * 46 / 5, stats.f(5, 46).cdf).pvalue > 1e-3  # Hotelling's law
 
 
 def test_one_big_jump_far_out_and_with_identical_folds():

@@ -57,6 +57,7 @@ def test_agrees_with_its_twin(parameters):
             "signal": 1e-20,
         },
         {"n": 400, "p": 900, "s": 0, "lam_factor": 0.4},
+        {"n": 10, "p": 100, "lam_factor": 0.45},  # λ is approached in steps, and columns join on the way
     ],
 )
 def test_rough_products_change_no_value(parameters, monkeypatch):
@@ -130,6 +131,15 @@ def test_a_solve_that_cannot_converge_violates_optimality_and_is_counted():
     found = rows(run_cell("lasso", 20, CHEAP, lam=1e-14, **SMALL))
     assert (found["optimality"]["verdict"], found["optimality"]["estimate"]) == ("violated", 0)
     assert (found["support_recovery"]["verdict"], found["support_recovery"]["failed"]) == ("undecided", 20)
+
+
+def test_the_event_counts_a_tie_as_its_claim_does():
+    """X'e/n is 0.1 times the mean of 30 signs, and λ/2 is one of its values."""
+    result = run_cell(
+        "lasso", 100_000, ["noise_event"], ["small_noise"], design=np.ones((30, 1)), noise="rademacher", sigma=0.1, lam=0.12
+    )  # fmt: skip
+    assert_rate(rows(result)["noise_event"], 1 - 2 * stats.binom(30, 0.5).sf(24))
+    assert outcomes(result)["small_noise"]["mean"] == pytest.approx(rows(result)["noise_event"]["estimate"], abs=1e-12)
 
 
 def test_heavy_tails_are_outside_the_assumptions():

@@ -6,6 +6,7 @@ from scipy import stats
 from sklearn.linear_model import Ridge, lars_path
 
 import mcverify as mc
+from mcverify.experiments.noise import Noise
 
 
 def loss(x, y, coef):
@@ -41,6 +42,19 @@ def test_generalization_agrees_with_its_twin(parameters):
             "bounded_repaired_limit": c * clipped_train + clip * np.sqrt(np.log(20) / (2 * n_s)),
         }  # fmt: skip
         assert {name: replay.outcomes[name] for name in expected} == pytest.approx(expected, rel=1e-7)
+
+
+@pytest.mark.parametrize("df", [4.5, 300, 1e12, 1e15, 1e300])
+def test_students_moments_keep_their_digits_near_the_normal_limit(df):
+    noise = Noise(noise="student", df=df)
+    assert [noise.moment(2), noise.moment(4)] == pytest.approx([1, 3 + 6 / (df - 4)], rel=1e-12)
+    third = stats.t(min(df, 1e7), scale=np.sqrt(1 - 2 / df)).expect(lambda e: abs(e) ** 3)
+    assert noise.moment(3) == pytest.approx(third, rel=1e-5)
+
+
+def test_the_truth_loses_with_a_tiny_probability_that_is_not_rounded_to_0():
+    claims = run_cell("generalization", 1, ["truth_is_best"], distance=2).record(None).claims
+    assert claims["truth_is_best"].failure[0] == pytest.approx(stats.t(250).sf(np.sqrt(250)), rel=1e-9, abs=0)
 
 
 def test_the_exact_laws():

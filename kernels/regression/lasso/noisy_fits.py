@@ -141,7 +141,7 @@ def _refine_near_lam(fits: Fits, block: Block, row: int, space: Workspace) -> bo
     """Compute in full the columns that might belong in the working set. Returns whether there was a new one."""
     cutoff, known = fits.lam - fits.margin * block.units[row], 0
     for j in space.indices[MEMBERS, : space.counters[SIZE]]:
-        known += abs(space.gradient[j]) >= cutoff
+        known += (abs(space.gradient[j]) >= cutoff) & block.is_exact[j]  # one that joined while λ was eased is not
     is_new = False
     for j in range(space.gradient.size if count_beyond(space.gradient, cutoff) > known else 0):
         if abs(space.gradient[j]) >= cutoff and not block.is_exact[j]:

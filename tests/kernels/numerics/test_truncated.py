@@ -42,3 +42,13 @@ def test_endpoints_against_mpmath(low, log_gap, log_room, mirrored, is_hybrid):
     for end, chance in zip(truncated.interval(x, truncation, 0.05), (0.025, 0.975), strict=True):
         step = 1e-7 * (1 + abs(end))
         assert naive.survival(x, end - step, *truncation) <= chance <= naive.survival(x, end + step, *truncation)
+
+
+@pytest.mark.parametrize(
+    ("x", "low"), [(100.18293559576931, 100.18273059896913), (999.3178429352039, 999.3149622634626)]
+)
+def test_a_near_tie_far_from_zero(x, low):
+    """The log odds are a steep line and then a plateau, on which false position alone stalls."""
+    truncation = Truncation(low, np.inf, True, np.inf)
+    chances = [naive.survival(x, end, *truncation) for end in truncated.interval(x, truncation, 0.05)]
+    assert chances == pytest.approx([0.025, 0.975], rel=1e-9)
