@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
@@ -29,6 +29,11 @@ def critical_value(alpha: float) -> float:
 
 def hoeffding_radius(n: int, rules: int, alpha: float) -> float:
     return math.sqrt(math.log(2 * rules / alpha) / (2 * n))
+
+
+def level_or_failure(level: float, failure: float) -> dict[str, Any]:
+    """The keyword of `mc.probability` that keeps the digits of whichever is near 0."""
+    return {"level": level} if level < failure else {"failure": failure}
 
 
 def without_trailing_zeros(values: Sequence[float], name: str, limit: int, limit_name: str) -> tuple[float, ...]:

@@ -7,9 +7,10 @@ from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
 from pydantic import Field, model_validator
+from scipy.special import log1p
 
 import mcverify as mc
-from mcverify.experiments.common import NON_NEGATIVE, UNIT, Header, Size, hoeffding_radius
+from mcverify.experiments.common import NON_NEGATIVE, UNIT, Header, Size, hoeffding_radius, level_or_failure
 from mcverify.experiments.erm.binomial_tails import BinomialTails, tails_beyond
 from mcverify.experiments.unions import MOST_EVENTS
 from mcverify.kernels.models import erm_finite as kernel
@@ -18,6 +19,7 @@ from mcverify.kernels.random import alias, resampling
 _ALIAS_ENTRIES = 1 << 24  # past this, tables take longer to build and to read than rejection does
 
 _BOUNDED = "losses in [0, 1]"
+_DISTANCES = ("deviation", "first_deviation", "chosen_deviation")
 
 
 def _draws_of_each_rule(parameters: "Parameters", outcomes: Collection[str]) -> float:
@@ -211,9 +213,6 @@ class FiniteClass(mc.Simulation):
         return ranges
 
 
-_DISTANCES = ("deviation", "first_deviation", "chosen_deviation")
-
-
 def _centres(n: int, risks: np.ndarray) -> np.ndarray:
     centres, whole = n * risks, np.rint(n * risks)
     return np.where(np.abs(centres - whole) <= 1e-15 * np.abs(centres), whole, centres)
@@ -254,12 +253,13 @@ def _chances_outside(n: int, risks: tuple[float, ...], radius: float) -> np.ndar
 
 
 def _exact(outcome: str, parameters: Parameters, epsilon: float, rules: int) -> mc.Claim:
-    risks, level = parameters.risks, math.nan
+    risks, log_level = parameters.risks, math.nan
     if parameters.loss == "bernoulli" and isinstance(risks, tuple):
-        inside = 1 - _chances_outside(parameters.n, risks, epsilon)[:rules]
-        level = float(inside.prod()) ** (rules // inside.size)
+        outside = _chances_outside(parameters.n, risks, epsilon)[:rules]
+        log_level = float(log1p(-outside).sum()) * (rules // outside.size)  # one risk may stand for every rule
     assumes = {"independent Bernoulli losses": parameters.loss == "bernoulli"}
-    return mc.probability(outcome, at_most=epsilon, level=level, exact=True, assumes=assumes)
+    chance = level_or_failure(math.exp(log_level), abs(math.expm1(log_level)))
+    return mc.probability(outcome, at_most=epsilon, exact=True, assumes=assumes, **chance)
 
 
 @erm_finite.claim
@@ -279,8 +279,11 @@ def uniform_deviation(parameters: Parameters, epsilon: float, alpha: float) -> m
 @erm_finite.claim
 def decomposition(parameters: Parameters) -> mc.Claim:
     """The excess risk is always at most twice the deviation, plus eta."""
-    rounding = 1e-12 * FiniteClass.ranges(parameters).get("excess_risk", UNIT)[1]
-    return mc.always("excess_risk", at_most="decomposition_bound", tolerance=rounding)
+    size = FiniteClass.ranges(parameters).get("excess_risk", UNIT)[1]
+    if parameters.losses is not None:  # rounding grows with the losses' size, however close together they are
+        population = _population(parameters.losses)
+        size = max(size, -population.low, population.high)
+    return mc.always("excess_risk", at_most="decomposition_bound", tolerance=1e-12 * size)
 
 
 @erm_finite.claim

@@ -15,12 +15,13 @@ from mcverify.experiments.common import (
     Share,
     Size,
     critical_value,
+    level_or_failure,
     padded,
     without_trailing_zeros,
 )
 from mcverify.experiments.selection.arrangement import arrange
 from mcverify.experiments.selection.large_errors import LargeErrors
-from mcverify.experiments.selection.winners_law import exact_coverage
+from mcverify.experiments.selection.winners_law import exact_coverage, exact_failure
 from mcverify.experiments.unions import MOST_EVENTS
 from mcverify.kernels.models import selection as kernel
 from mcverify.kernels.models.winner_search import FRESH, OWN
@@ -58,8 +59,8 @@ class Parameters(mc.Parameters):
         if isinstance(self.theta, float) and self.theta and self.m > _LARGEST_LISTED:
             raise ValueError("one theta for all coordinates is stored as a list: memory limits m to 10,000,000")
         means = self.theta if isinstance(self.theta, tuple) else (self.theta,) * (self.m if self.theta else 1)
-        self.theta = without_trailing_zeros(means, "theta", self.m, "m")
-        if max(map(abs, self.theta)) > 1e6:
+        self.theta = means = without_trailing_zeros(means, "theta", self.m, "m")
+        if max(map(abs, means)) > 1e6:
             raise ValueError("theta must be at most 1e6 in size, or rounding would swamp the noise")
         return self
 
@@ -184,7 +185,8 @@ def naive_exact(theta: tuple[float, ...], m: int, rho: float, rule: str, alpha: 
     """Z_J ± z has exactly the coverage that integrating over the winner's law gives."""
     z = critical_value(alpha)
     assumes = {"independent coordinates": rho == 0, 'rule = "abs"': rule == "abs"}
-    return mc.probability("error", at_most=z, level=exact_coverage(theta, m, z), exact=True, assumes=assumes)
+    chance = level_or_failure(exact_coverage(theta, m, z), exact_failure(theta, m, z))
+    return mc.probability("error", at_most=z, exact=True, assumes=assumes, **chance)
 
 
 @selection.claim

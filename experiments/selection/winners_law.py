@@ -2,61 +2,69 @@
 
 import functools
 import math
-from collections.abc import Callable
 
 import numpy as np
+from numpy.polynomial import legendre
 from scipy.special import ndtr
 
-_REACH = 9.0  # the winner's score is further than this below the largest mean with probability 1e-19
-_POINTS = 1025
+_REACH = 11.0  # a normal is further than this from its mean with probability 4e-28
+_PANEL = 0.5  # in width. The largest of 2e9 normals has an SD of 0.2
+_NODES = 16  # in a panel
+_MEANS_AT_ONCE = 64
 
-Curve = Callable[[np.ndarray], np.ndarray]
+
+def exact_coverage(theta: tuple[float, ...], m: int, radius: float) -> float:
+    """P(|Z_J − theta_J| ≤ radius), with theta padded to m by zeros."""
+    return _chances(theta, m, radius)[0]
+
+
+def exact_failure(theta: tuple[float, ...], m: int, radius: float) -> float:
+    """1 − exact_coverage, with all its digits however small it is."""
+    return _chances(theta, m, radius)[1]
 
 
 @functools.lru_cache(maxsize=1024)
-def exact_coverage(theta: tuple[float, ...], m: int, radius: float) -> float:
-    """P(|Z_J − theta_J| ≤ radius), with theta padded to m by zeros.
-
-    With F_k the CDF of |Z_k|, coordinate j wins at the score u with density f_j(u) Π_{k≠j} F_k(u).
-    """
+def _chances(theta: tuple[float, ...], m: int, radius: float) -> tuple[float, float]:
+    """With F_k the CDF of |Z_k|, coordinate j wins at the score u with density f_j(u) / F_j(u) · Π_k F_k(u)."""
     if not any(theta):
-        return math.exp(m * math.log1p(-math.erfc(radius / math.sqrt(2))))
+        log_coverage = m * math.log1p(-math.erfc(radius / math.sqrt(2)))
+        return math.exp(log_coverage), -math.expm1(log_coverage)
     means, counts = np.unique(np.abs([*theta, 0.0]), return_counts=True)
     counts[0] += m - len(theta) - 1
-    means, counts = means[counts > 0], counts[counts > 0]
-    start, stop = max(0.0, means[-1] - _REACH), means[-1] + radius
-    log_all_below = _log_cdf_of_the_largest(means, counts, start, stop)
-    nodes, weights = _quadrature()
-    total = 0.0
-    for sign in (1.0, -1.0):  # of Z_j; its score then lies within `radius` of sign · |theta_j|
-        low, high = np.maximum(sign * means - radius, start), sign * means + radius
-        for part in np.array_split(np.flatnonzero(high > low), 1 + len(means) // 4096):
-            width, mean = (high - low)[part, None], means[part, None]
-            score = low[part, None] + width * nodes
-            others = np.exp(log_all_below(score) - _log_cdf(score, mean))
-            total += counts[part] @ ((width * np.exp(-0.5 * (score - sign * mean) ** 2) * others) @ weights)
-    return float(total) / math.sqrt(2 * math.pi)
+    start = max(0.0, means[-1] - _REACH)
+    panels = np.arange(math.ceil((means[-1] + _REACH - start) / _PANEL))[:, None]
+    nodes, weights, _ = _quadrature()
+    scores = start + _PANEL * (panels + nodes)
+    log_all_below, covered, missed = np.zeros((3, *scores.shape))
+    for first in range(0, len(means), _MEANS_AT_ONCE):
+        mean, count = (values[first : first + _MEANS_AT_ONCE, None, None] for values in (means, counts))
+        log_cdf = _log_cdf(scores, mean)
+        log_all_below += (count * log_cdf).sum(axis=0)
+        for centre in (mean, -mean):  # Z_j is positive, or negative
+            ratio = count * np.exp(-0.5 * (scores - centre) ** 2 - log_cdf)
+            low, high = (_weights_up_to((centre + end - start) / _PANEL, panels) for end in (-radius, radius))
+            covered += (ratio * (high - low)).sum(axis=0)
+            missed += (ratio * (weights - high + low)).sum(axis=0)
+    scale = np.exp(log_all_below) * _PANEL / math.sqrt(2 * math.pi)
+    return max(float((scale * covered).sum()), 0.0), float((scale * missed).sum())
 
 
 @functools.cache
-def _quadrature() -> tuple[np.ndarray, np.ndarray]:
-    nodes, weights = np.polynomial.legendre.leggauss(96)
-    return (nodes + 1) / 2, weights / 2
+def _quadrature() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Gauss's nodes and weights on [0, 1], and the Legendre series of each node's weight on a part of it."""
+    nodes, weights = legendre.leggauss(_NODES)
+    series = legendre.legint(np.linalg.inv(legendre.legvander(nodes, _NODES - 1)), lbnd=-1)
+    return (nodes + 1) / 2, weights / 2, series / 2
+
+
+def _weights_up_to(ends: np.ndarray, panels: np.ndarray) -> np.ndarray:
+    """For each end, counted in panels, the weights that integrate from the start to it."""
+    _, weights, series = _quadrature()
+    last = np.floor(ends)
+    partial = legendre.legvander(2 * (ends - last).ravel() - 1, _NODES) @ series
+    return np.where(panels == last, partial[:, None], (panels < last) * weights)
 
 
 def _log_cdf(score: np.ndarray, mean: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(ndtr(score - mean) - ndtr(-score - mean), 1e-300))
-
-
-def _log_cdf_of_the_largest(means: np.ndarray, counts: np.ndarray, start: float, stop: float) -> Curve:
-    def direct(score: np.ndarray) -> np.ndarray:
-        return np.asarray(sum(count * _log_cdf(score, mean) for mean, count in zip(means, counts, strict=True)))
-
-    if len(means) <= 32:
-        return direct
-    # Every mean at every node would be quadratic, so interpolate: the logarithm is smooth away from 0.
-    from scipy.interpolate import CubicSpline
-
-    grid = np.linspace(max(start, 0.01), stop, _POINTS)
-    spline = CubicSpline(grid, direct(grid))
-    return lambda score: np.where(score < grid[0], -np.inf, spline(score))
+    near, far = ndtr(-np.abs(score - mean)), ndtr(-score - mean)
+    return np.where(score > mean, np.log1p(-near - far), np.log(np.maximum(near - far, 1e-300)))

@@ -107,6 +107,21 @@ def test_a_sample_far_larger_than_its_table_is_multinomial(n):
     assert stats.chi2_contingency(winners).pvalue > 1e-3
 
 
+@pytest.mark.parametrize("offset", [2e4, -1e6, 1e7])
+def test_rounding_in_large_losses_does_not_break_the_decomposition(offset):
+    """The rules often tie, and the excess risk is then exactly twice the deviation."""
+    column = np.arange(5) < 3
+    result = run_cell("erm_finite", 300, ["decomposition"], losses=offset + 0.1 * np.c_[column, ~column], n=6)
+    assert rows(result)["decomposition"]["verdict"] == "holds"
+
+
+def test_an_exact_claim_keeps_a_tiny_failure_probability():
+    claims = run_cell("erm_finite", 1, M=1000, alpha=1e-15).record(None).claims
+    one = 2 * stats.binom(200, 0.5).sf(100 + 200 * claims["deviation_exact"].bound[0])
+    found = [claims[name].failure[0] for name in ("single_rule_exact", "deviation_exact")]
+    assert found == pytest.approx([one, 1000 * one], rel=1e-9, abs=0)
+
+
 def test_a_table_keeps_its_rules_dependent():
     column = np.arange(10) < 5
     found = rows(run_cell("erm_finite", 400_000, losses=np.tile(column[:, None], 8)))

@@ -2,7 +2,7 @@ import naive
 import numpy as np
 import pytest
 from helpers import assert_mean, assert_rate, outcomes, replays, rows, run_cell
-from scipy import integrate, stats
+from scipy import integrate, special, stats
 
 import mcverify as mc
 from mcverify.experiments.selection.winner_intervals import sidak_value
@@ -30,6 +30,23 @@ def test_the_exact_values():
 )
 def test_the_integral(theta, m, exact):
     assert exact_coverage(theta, m, Z) == pytest.approx(exact, abs=1e-7)
+
+
+@pytest.mark.parametrize("alpha", [0.05, 1e-9, 1e-15])
+@pytest.mark.parametrize(("theta", "m"), [([3], 10), ([6], 10**6), ([6], 2 * 10**9), (np.linspace(0.1, 3, 70), 71)])
+def test_the_integral_keeps_its_digits_at_any_level(theta, m, alpha):
+    means, counts = np.append(theta, 0), np.append(np.ones(len(theta)), m - len(theta))
+    radius = stats.norm.isf(alpha / 2)
+
+    def density_of_a_miss(u):
+        logs = np.log1p(-special.ndtr(means - u) - special.ndtr(-means - u))
+        errors = np.abs([u - means, u + means])
+        return counts @ (np.exp(counts @ logs - logs - errors**2 / 2) * (errors > radius)).sum(axis=0)
+
+    jumps = np.abs([*(means + radius), *(means - radius)])
+    exact = integrate.quad(density_of_a_miss, 0, 20, points=jumps, epsabs=0, limit=999)[0] / np.sqrt(2 * np.pi)
+    claims = run_cell("selection", 1, ["naive_exact"], theta=theta, m=m, alpha=alpha).record(None).claims
+    assert claims["naive_exact"].failure[0] == pytest.approx(exact, rel=1e-7, abs=0)
 
 
 @pytest.mark.parametrize(
