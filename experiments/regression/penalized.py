@@ -188,9 +188,10 @@ def prediction_distance_sure(parameters: Parameters, sigma: float) -> mc.Claim:
     )
 
 
-def _distance(p: Parameters, outcome: str, limit: str, follows: str, vacuous: str = "", **assumes: bool) -> mc.Claim:
-    assumptions = p.fourth_moment() | {name.replace("_", " "): is_met for name, is_met in assumes.items()}
-    reason = p.vacuity() or vacuous
+def _distance(
+    p: Parameters, outcome: str, limit: str, follows: str, vacuous: str = "", assumes: dict[str, bool] | None = None
+) -> mc.Claim:
+    assumptions, reason = p.fourth_moment() | (assumes or {}), p.vacuity() or vacuous
     return mc.probability(outcome, at_most=limit, level=p.level(), follows=follows, assumes=assumptions, vacuous=reason)
 
 
@@ -210,15 +211,8 @@ def coefficient_distance(parameters: Parameters, p: int) -> mc.Claim:
 @penalized.claim
 def restricted_distance(parameters: Parameters, steps: int | None) -> mc.Claim:
     """Proposition 4: the same against forward selection, with ρ on the union of the two supports."""
-    is_singular = int(parameters.sizes()[1]) < (steps or 0) or (
-        parameters.penalty == "ridge" and int(parameters.sizes()[1]) < parameters.p
-    )
+    fewest_variables = parameters.p if parameters.penalty == "ridge" else steps or 0
+    is_singular = int(parameters.sizes()[1]) < fewest_variables
     singular = "ρ is 0: there are fewer test rows than variables" if is_singular else ""
-    return _distance(
-        parameters,
-        "coefficient_gap",
-        "restricted_limit",
-        "prediction_distance",
-        singular,
-        forward_selection=bool(steps),
-    )
+    assumes = {"forward selection": bool(steps)}
+    return _distance(parameters, "coefficient_gap", "restricted_limit", "prediction_distance", singular, assumes)

@@ -134,7 +134,7 @@ def simulate(
         _write(model, scores, sample.y, sample.y if model.folds > 1 else test.y, row)
         if wanted >> TRUTH_WINS & 1:
             row[TRUTH_WINS] = _truth_wins(rows_of(sample, 0, n // model.folds) if model.folds > 1 else test, model)
-        if row[HAS_GAPS] and wanted >> VARIANCE_OF_MEAN:
+        if row[HAS_GAPS] and wanted >> VARIANCE_OF_MEAN:  # either of the last two rows
             draw(key, first + i, 1, training.SECOND_TRAIN, model, sample, test)
             others = fold_scores(model, sample, test)
             row[VARIANCE_OF_MEAN], row[VARIANCE_IF_INDEPENDENT] = _variances(scores, others, model.factor)

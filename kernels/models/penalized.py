@@ -173,7 +173,7 @@ def _distance_limit(model: Model, slack: float, holder: float, eigenvalue: float
         return np.inf
     if model.folds == 1:
         return (math.sqrt(abs(slack)) + math.sqrt(holder) + math.sqrt(model.light)) / math.sqrt(eigenvalue)
-    total = slack + holder + model.light
+    total = slack + holder + model.light  # if negative, so is the bound, which no distance then meets
     return math.copysign(math.sqrt(abs(total) / eigenvalue), total)
 
 
@@ -248,7 +248,7 @@ def _replicate(data: Data, model: Model, wanted: int, state: homotopy.Path, path
         out[PATH_DISTANCE] = np.inf
         for fit in refit:
             out[PATH_DISTANCE] = min(out[PATH_DISTANCE], math.sqrt(_squared_distance(fit, model.population.beta)))
-    if wanted >> SELECTION_ERROR:
+    if wanted >> SELECTION_ERROR:  # this row, or any later one
         _bounds(data, model, wanted, paths, best, out)
     return best
 

@@ -165,5 +165,5 @@ def distance_and_risk(population: Population, coefficients: Array) -> tuple[floa
 
 @inline
 def generalized_r2(train_error: float, train_y: Array, test_error: float, test_y: Array) -> float:
-    """R² is about 0, as the model has no intercept."""
+    """Each R² measures y from 0, and not from its mean, as the model has no intercept."""
     return (1.0 - train_error / mean_square(train_y)) * (1.0 - test_error / mean_square(test_y))
