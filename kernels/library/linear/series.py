@@ -20,12 +20,15 @@ from mcverify.kernels.library.emitting.values import (
 from mcverify.kernels.library.functions.joining import concatenate, diff
 from mcverify.kernels.library.functions.reductions import total
 from mcverify.kernels.library.functions.views import flip
+from mcverify.kernels.library.linear.matrices import require_finite
 from mcverify.kernels.library.linear.products import matmul
 
 
 def _slid(values: Array, weights: Array, start: Operand, count: Operand) -> Array:
     """A part of the full correlation."""
     kind = common_type(values, weights)
+    if isinstance(weights.dtype, types.Float):  # an infinity times the padding would be NaN
+        require_finite(weights)
     padding = full([weights.size - 1], 0, kind)
     padded = concatenate((padding, values, padding))
     result: Array = matmul(padded.view([count, weights.size], [1, 1], start), weights)
@@ -73,6 +76,7 @@ def lfilter(b: Operand, a: Operand, x: Operand) -> Array:
             for lag in each(2, smaller(backward.size, time + 1)):
                 value.value -= backward[lag] * out[time - lag]
             out[time] = latest.value = value.value - weight * latest.value
+        require(latest.value * 0.0 == 0, "SciPy pads the coefficients with zeros, which turn an infinity to NaN")
     return out
 
 
@@ -92,6 +96,8 @@ def polyval(p: Operand, x: Operand) -> Operand:
 
 @replaces("numpy.trapezoid")
 def trapezoid(y: Operand, x: Operand = None, dx: Operand = 1.0) -> Operand:
-    heights = as_reals(of_dimensions(y, 1))
+    heights = of_dimensions(y, 1)
     count, widths = larger(heights.size - 1, 0), dx if x is None else diff(of_dimensions(x, 1))
-    return total(widths * (heights.along(0, 1, count) + heights.along(0, 0, count))) / 2
+    ends = heights.along(0, 1, count), heights.along(0, 0, count)
+    is_logical = heights.dtype == types.boolean  # NumPy adds truth values as `or`
+    return total(widths * (ends[0] | ends[1] if is_logical else as_reals(ends[0]) + as_reals(ends[1]))) / 2

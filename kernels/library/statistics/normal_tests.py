@@ -7,7 +7,7 @@ from mcverify.kernels.library.emitting.arguments import chosen, of_dimensions
 from mcverify.kernels.library.emitting.arrays import Array, as_reals, elementwise
 from mcverify.kernels.library.emitting.stubs import supplies
 from mcverify.kernels.library.emitting.usage import Items
-from mcverify.kernels.library.emitting.values import NotCovered, Operand, require, select, sqrt
+from mcverify.kernels.library.emitting.values import NotCovered, Operand, require, select, sqrt, when
 from mcverify.kernels.library.functions.elementary import log, ndtr, ndtri
 from mcverify.kernels.library.functions.reductions import amax, amin, mean, total, var
 from mcverify.kernels.library.functions.ufuncs import clip
@@ -101,6 +101,8 @@ def _sums_of_products(x: Array, y: Array) -> tuple[Operand, Operand, Operand]:
 def correlation_test(x: Array, y: Array, alternative: Operand) -> Significance:
     xx, xy, yy = _sums_of_products(x, y)
     is_constant = (amax(x) == amin(x)) | (amax(y) == amin(y))
+    is_extreme = ((xx * yy < 1e-290) | (xx * yy > 1e290)) & (xy == xy)
+    require(is_constant | ~is_extreme, "the sums of squares overflow or underflow")
     r, df = select(is_constant, math.nan, clip(xy / sqrt(xx * yy), -1.0, 1.0)), x.size - 2.0
     return Significance(r, symmetric_p_value("t", r * sqrt(df / ((1 + r) * (1 - r))), alternative, df))
 
@@ -117,6 +119,9 @@ def linregress(x: Operand, y: Operand, alternative: Operand = "two-sided") -> Re
     x, y = paired(x, y)
     require(amax(x) != amin(x), "Cannot calculate a linear regression if all x values are identical")
     (xx, xy, yy), (r, p_value) = _sums_of_products(x, y), correlation_test(x, y, alternative)
+    with when(r != r):
+        is_plain = (amax(y) != amin(y)) | ((yy == 0) & (xx == xx))
+        require(is_plain & (x.size > 2), "SciPy's correlation turns on rounding, or on infinities")
     error = select(x.size == 2, 0.0, sqrt((1 - r * r) * yy / xx / (x.size - 2)))
     return Regression(xy / xx, mean(y) - xy / xx * mean(x), r, select(x.size == 2, y[0] == y[1], p_value), error)
 
@@ -134,6 +139,7 @@ def f_oneway(*samples: Operand) -> Significance:
     overall = sum(group.size * center for group, center in zip(groups, means, strict=True)) / count
     between = sum(group.size * (center - overall) ** 2 for group, center in zip(groups, means, strict=True))
     within = sum(group.size * var(group) for group in groups)
+    require(~(within < 1e-24 * (between + count * overall * overall)), "each group is constant, but for rounding")
     freedoms = len(groups) - 1, count - len(groups)
     statistic = (between / freedoms[0]) / (within / freedoms[1])
     return Significance(statistic, call_method("f", "sf", statistic, *freedoms))
@@ -145,6 +151,7 @@ def combine_pvalues(pvalues: Operand, method: Operand = "fisher") -> Significanc
     require(values.size > 0, "there must be some p-values")
     if chosen(method, "method", ("fisher", "stouffer")) == "fisher":
         statistic = -2 * total(log(values))
-        return Significance(statistic, call_method("chi2", "sf", statistic, 2 * values.size))
+        p_value = call_method("chi2", "sf", statistic, 2 * values.size)
+        return Significance(statistic, select(statistic < 0, math.nan, p_value))
     statistic = -total(ndtri(values)) / sqrt(values.size)
     return Significance(statistic, ndtr(-statistic))

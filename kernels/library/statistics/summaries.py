@@ -111,6 +111,7 @@ _NORMAL_QUARTILE = 0.6744897501960817
 @supplies("scipy.stats.iqr")
 def iqr(x: Operand, axis: Operand = None, *, scale: Operand = 1.0) -> Operand:
     quartiles = percentile(x, (25, 75), axis)
+    require(all_true(quartiles == quartiles), "beside an infinity, SciPy's quantiles are not NumPy's")
     return (quartiles[1] - quartiles[0]) / _divisor(scale, 2 * _NORMAL_QUARTILE)
 
 

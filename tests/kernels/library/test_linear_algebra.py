@@ -80,3 +80,14 @@ def test_products_of_every_shape():
     rng = np.random.default_rng(1)
     for n, d, k in rng.choice([1, 5, 8, 13, 24, 31, 50, 129, 300], size=(60, 3)):
         compare("X @ Y, X.T @ X, X @ X.T, Y.T @ X.T", {"X": rng.normal(size=(n, d)), "Y": rng.normal(size=(d, k))})
+
+
+@pytest.mark.parametrize(
+    "expression", ["np.convolve(u, x), np.correlate(w, x, 'same')", "signal.lfilter([1.0], [1.0, -0.5], x)"]
+)
+def test_padding_never_spreads_an_infinity(expression):
+    check(expression, where="np.isfinite(x).all()")
+
+
+def test_an_integral_of_truth_values():
+    check("np.trapezoid(b), np.trapezoid(i, u)")

@@ -1,3 +1,5 @@
+import contextlib
+
 import mpmath
 import numpy as np
 import pytest
@@ -161,3 +163,24 @@ def test_a_vector_loop_is_right_to_its_last_places(name):
     )
     for point in edges:
         compare(expression, {"x": edges, "s": point}, tolerance=1e-15)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "stats.f_oneway(x, y)",
+        "stats.pearsonr(x, y)",
+        "stats.linregress(x, y)",
+        "stats.iqr(y)",
+        "stats.combine_pvalues(y)",
+    ],
+)
+def test_degenerate_samples_give_scipys_values_or_are_left_to_it(expression):
+    plain, tenths = np.random.default_rng(4).normal(size=(2, 15)), np.full(15, 0.1)
+    assert compare(expression, {"x": plain[0], "y": np.abs(plain[1])}, 1e-9)
+    for x, y in [
+        (tenths, tenths), (tenths, 7 * tenths), (plain[0], 7 * tenths), (plain[0], 0 * tenths), (tenths, 20 * tenths),
+        plain * 1e100, plain * 1e-100, ([0.0, 1.0, 2.0], [0.6, np.inf, 2.0]), ([1.0, np.nan], [0.1, 0.2]),
+    ]:  # fmt: skip
+        with contextlib.suppress(ValueError):
+            compare(expression, {"x": np.array(x), "y": np.array(y)}, 1e-9)
