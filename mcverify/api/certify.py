@@ -260,6 +260,8 @@ def _note(tiling: Tiling, cost: Cost | None) -> str:
     tile, allowed = tiling.weakest, tiling.claim.failure[0]
     if tiling.claim.exact:
         return "No tiling can show that a probability is exactly its claimed value."
+    if allowed == 0:
+        return "No sample can show a level of 1: claim a small failure in its place."
     if _failed(tile) > (allowed - tile.estimate) * tile.replicates / 2 and _failed(tile):
         return (
             f"There {_failed(tile):,} of {tile.replicates:,} replicates failed or were in doubt, and count as misses."

@@ -47,6 +47,8 @@ class Request:
             raise InputError(f"{verb} takes one study, not a folder: choose from {', '.join(s.name for s in sources)}")
         self.verb, self.study, self.claim, self.options = verb, study, claim, options
         self.keys = {key: value for key, value in keys.items() if value is not None}
+        if self.keys.get("claims", claim) not in (claim, [claim], (claim,)):
+            raise InputError(f"{verb} takes one claim, which is its second argument: leave out claims")
         (self.source,) = with_changes(sources, keys)
         checked = validated(Study, self.source.keys, "key")
         experiment, _ = find_experiment(checked.experiment, self.source.folder)

@@ -221,6 +221,11 @@ def test_the_command_prints_one_that_runs_the_counterexample():
     assert "violated" in invoke(*shlex.split(command)[1:]).stdout
 
 
+def test_a_level_of_one_is_not_promised_to_a_larger_budget():
+    proof = mc.certify("selection", over={"theta": (0, 0.1)}, replicates=5000, **bound(at_most=9, level=1))
+    assert proof.verdict == "undecided" and "No sample can show a level of 1" in repr(proof)
+
+
 def bound(**keys):
     return {"claim": "b", "bounds": {"b": {"outcome": "error", "at_most": 3, "level": 0.9} | keys}}
 
@@ -229,6 +234,7 @@ def bound(**keys):
     ("keys", "message"),
     [
         ({"shard": "1/2"}, "certify cannot go with shard"),
+        ({"claims": ["sidak"]}, "takes one claim"),
         ({"over": {"rho": (0, 0.5)}}, "must be told, once, how rho enters"),
         ({"over": {"theta": mc.simplex(2)}}, "ranges of real numbers"),
         ({"claim": "naive_exact"}, "the level of naive_exact reads theta"),
