@@ -5,10 +5,10 @@ import math
 import numpy as np
 from numba import int64
 
-from mcverify.kernels.compiler.jit import Array, Word, brief_routine, inline, shared_routine
+from mcverify.kernels.compiler.jit import Array, Word, brief_routine, shared_routine
 from mcverify.kernels.numerics.elementary import fma
 from mcverify.kernels.numerics.linear import copy
-from mcverify.kernels.random.draws import BITS, NORMAL, UNIFORM, fill_rows
+from mcverify.kernels.random.draws import BITS, NORMAL, UNIFORM, fill
 from mcverify.kernels.reduce import counting
 from mcverify.kernels.reduce.counting import FAILED, MARGIN, MET, NONE, OTHER, ROW, SIGN
 
@@ -16,11 +16,6 @@ UNMET = -np.inf  # the score where a claim's premise is not met. That of a faile
 _LOWEST = float(np.finfo(np.float64).min)
 _TAGS, _CHANCES, _NOISE, _PLACES = range(4)  # the substreams of one turn
 SUBSTREAMS = 4
-
-
-@inline
-def _fill(law: int, key: Word, run: int, substream: int, out: Array) -> None:
-    fill_rows(law, key, run, substream, 0, 1 << 33, out)
 
 
 @shared_routine
@@ -35,15 +30,15 @@ def propose(
     width, kept = out.shape[1] // chains, math.sqrt(1.0 - step * step)
     for run in range(runs):
         old, new, substream = current[run], out[run], SUBSTREAMS * turn
-        _fill(BITS, key, first + run, substream + _TAGS, tags[run])
+        fill(BITS, key, first + run, substream + _TAGS, tags[run])
         if redrawn == 0:
-            _fill(NORMAL, key, first + run, substream + _NOISE, new)
+            fill(NORMAL, key, first + run, substream + _NOISE, new)
             for i in range(new.size):
                 new[i] = fma(kept, old[i], step * new[i])
             continue
         noise, places = work[: chains * redrawn], work[chains * redrawn : 2 * chains * redrawn]
-        _fill(NORMAL, key, first + run, substream + _NOISE, noise)
-        _fill(UNIFORM, key, first + run, substream + _PLACES, places)
+        fill(NORMAL, key, first + run, substream + _NOISE, noise)
+        fill(UNIFORM, key, first + run, substream + _PLACES, places)
         copy(old, new)
         for chain in range(chains):
             for i in range(chain * redrawn, (chain + 1) * redrawn):
@@ -53,7 +48,7 @@ def propose(
 @brief_routine
 def draw_chances(key: Word, first: int, turn: int, out: Array) -> None:
     for run in range(len(out)):
-        _fill(UNIFORM, key, first + run, SUBSTREAMS * turn + _CHANCES, out[run])
+        fill(UNIFORM, key, first + run, SUBSTREAMS * turn + _CHANCES, out[run])
 
 
 @brief_routine
