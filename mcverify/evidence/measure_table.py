@@ -50,6 +50,12 @@ class Reading(NamedTuple):
         return cls(metadata.get(b"method_column", usual).decode() or None, tuple(notes), level)
 
 
+def retirement(methods: Sequence[str]) -> str:
+    """A sentence on the methods that have left the code; empty if there are none."""
+    names = ", ".join(methods)
+    return f"No longer in the code, with only the results that were stored before: {names}." if names else ""
+
+
 def chosen_measures(asked: str | Sequence[str] | None, lacking: Mapping[str, str]) -> Choice:
     """Those asked for, or else all but the `lacking`, which maps a measure to what it would need."""
     if asked is None:
@@ -84,7 +90,7 @@ def tabulate_measures(
                 gaps[measure.reason][name].append(group)
     notes = [*reading.notes, *choice.notes]
     for reason, by_measure in gaps.items():
-        affected = list({group.labels: group for found in by_measure.values() for group in found})
+        affected = list({id(group): group.labels for found in by_measure.values() for group in found}.values())
         notes.append(f"No {', '.join(by_measure)}{_whose(list(kinds), affected, len(groups))}: {reason}.")
     fields = {**kinds, **COLUMNS}
     columns = list(zip(*rows, strict=True)) or [()] * len(fields)

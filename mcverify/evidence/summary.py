@@ -81,6 +81,8 @@ def _summary_rows(record: Record, delta: float) -> list[tuple[Any, ...]]:
     rows, rare_places = [], itertools.count()
     for name, check in record.checks:
         judgement = check.judge(record, delta)
+        if record.is_retired(check.claim.method):
+            judgement.remark("this method is no longer in the code")
         if isinstance(check, RareCheck):
             place = next(rare_places)
             if judgement.witness is not None:

@@ -220,8 +220,7 @@ class Result(_Reportable):
     @cached_property
     def retired_methods(self) -> list[str]:
         """Those of a comparison that have left its code, and have only the results that were stored before."""
-        records = self.state.records.values() if self.manifest.comparison else ()
-        return list(dict.fromkeys(name for record in records for name in record.retired))
+        return self.state.retired_methods() if self.manifest.comparison else []
 
     @cached_property
     def messages(self) -> pa.Table:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mcverify.errors import InputError, option, unknown
 from mcverify.evidence import summary
-from mcverify.evidence.measure_table import Measured, Reading, chosen_measures, tabulate_measures
+from mcverify.evidence.measure_table import Measured, Reading, chosen_measures, retirement, tabulate_measures
 from mcverify.evidence.measures import BLOCK, PAIRED, Estimates, measures_of
 from mcverify.evidence.records import Record
 from mcverify.model.comparisons.logs import Log, messages_in
@@ -149,6 +149,8 @@ class StoredEstimates:
                 if (size := spans.size(self._held(record, method)))
             ]
         notes = [] if reference is None else [f"Comparisons are with {reference}, on the same data."]
+        if retired := self._run.retired_methods():
+            notes.append(retirement(retired))
         if not self._run.manifest.finished:
             notes.append("The run is unfinished: these are the measures of the replicates that it has stored.")
         if shard := self._run.manifest.shard:

@@ -75,6 +75,9 @@ class Run:
     manifest: Manifest
     records: dict[str, Record]
 
+    def retired_methods(self) -> list[str]:
+        return list(dict.fromkeys(name for record in self.records.values() for name in record.retired))
+
     def tables(self) -> Tables:
         return tabulate(self.records.values(), self.manifest.delta)
 

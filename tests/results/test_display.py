@@ -120,10 +120,25 @@ def test_a_removed_method_is_marked_and_raises_no_alarm(without_figures):
     assert not overview.alarms(result)
     assert note in repr(result)
     assert "narrow (removed)" in repr(result)
+    assert note in invoke("measures", "run").stdout
+    notes = {row["method"]: row["note"] for row in result.summary.to_pylist()}
+    assert ["no longer in the code" in notes[method] for method in ("wide", "narrow")] == [False, True]
     assert f"each method (wide). {note}" in result.report().read_text()
     assert all(note in path.read_text() for path in Path("run/tables").iterdir())
     assert result.plot("lollipop").axes[0].get_legend().get_title().get_text() == "no longer in the code: narrow"
     pyplot.close("all")
+
+
+def test_a_comparison_with_a_list_parameter_says_which_measure_it_lacks():
+    @mc.comparison(truth="effect", compile=False)
+    def weighted(rng, weights: tuple[float, ...] = (1.0, 2.0), effect: float = 0.0):
+        return rng.normal(effect, weights)
+
+    weighted.method(lambda data: data.mean(), name="average")
+    result = mc.run(weighted, grid={"effect": [0, 1]}, replicates=20, threads=1)
+    assert re.search(
+        r"No relative_bias for .*effect = 0.*divides by the truth", result.measures().schema.metadata[b"notes"].decode()
+    )
 
 
 def test_runs_of_one_study_go_by_their_folders(without_figures):

@@ -10,13 +10,14 @@ from typing import Any
 import jinja2
 from matplotlib.figure import Figure
 
+from mcverify.evidence.measure_table import retirement
 from mcverify.evidence.verdicts import ASYMPTOTIC, VERDICTS
 from mcverify.results.report import figures, style, typesetting, wide_tables
 from mcverify.results.report.slack import steps_in
 from mcverify.results.report.view import INDEX, METHOD, Row, View
 from mcverify.results.result import Results
 from mcverify.results.terminal import entries, overview
-from mcverify.results.terminal.comparisons import complaints, retirement
+from mcverify.results.terminal.comparisons import complaints
 from mcverify.results.terminal.settings import shared_settings
 from mcverify.storage.report_files import write_report_files
 from mcverify.util import formatting
@@ -127,7 +128,7 @@ def _study(study: str, view: View, output: _Files, prefix: str) -> dict[str, Any
     return {
         "name": study,
         "manifest": result.manifest,
-        "retirement": retirement(result),
+        "retirement": retirement(result.retired_methods),
         "paragraphs": result.manifest.description.split("\n\n"),
         "shared": shared_settings(result),
         "figures": drawn,
@@ -159,7 +160,7 @@ def methods(view: View) -> str:
         current = [method for method in view.methods if method not in result.retired_methods]
         sentences.append(f"The same data were analysed by each method ({', '.join(current)}).")
     if result.retired_methods:
-        sentences.append(retirement(result))
+        sentences.append(retirement(result.retired_methods))
     estimators = {check.claim.estimator for cell in view.cells for _, check in view.record(cell).rare_checks}
     if "splitting" in estimators:
         sentences.append("Small probabilities were estimated by multilevel splitting, with levels fixed by a pilot.")

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Collection, Iterator
 
+from mcverify.evidence.measure_table import retirement
 from mcverify.evidence.verdicts import RETIRED
 from mcverify.results.report.view import INDEX, METHOD, Row, View
 from mcverify.results.terminal import entries
-from mcverify.results.terminal.comparisons import duration, retirement
+from mcverify.results.terminal.comparisons import duration
 from mcverify.results.terminal.grids import Entry, Grid
 from mcverify.results.terminal.measures import side_by_side
 from mcverify.util import formatting
@@ -59,7 +60,7 @@ def _work(view: View, row: Row) -> dict[str, Entry]:
 
 def wide_tables(view: View) -> Iterator[Grid]:
     """A table may be taken from its report, so each says which methods have left the code."""
-    note = retirement(view.result)
+    note = retirement(view.result.retired_methods)
     for grid in _tables(view):
         yield grid if note in grid.caption else grid._replace(caption=f"{grid.caption} {note}")
 

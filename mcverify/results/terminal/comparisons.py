@@ -25,12 +25,6 @@ def duration(seconds: float) -> str:
     return f"{float(f'{seconds / size:.2g}'):g} {unit}"
 
 
-def retirement(result: Result) -> str:
-    """A sentence on the methods that have left the code, if there are any."""
-    names = ", ".join(result.retired_methods)
-    return names and f"No longer in the code, with only the results that were stored before: {names}."
-
-
 def entries_by_cell(result: Result) -> dict[str, dict[str, dict[str, str]]]:
     """For each cell, the entry of each method in each line. A line that would be empty is left out."""
     lines: dict[str, dict[str, dict[str, str]]] = defaultdict(lambda: defaultdict(dict))

@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from rich.console import Group, RenderableType
 
+from mcverify.evidence.measure_table import retirement
 from mcverify.evidence.verdicts import APPARENT, RETIRED, VERDICTS
 from mcverify.results.terminal import comparisons, entries
 from mcverify.results.terminal.settings import Labels, shared_settings
@@ -79,7 +80,7 @@ def caveats(result: "Result") -> list[str]:
         total = sum(spans.size(record.assigned) for record in result.state.records.values())
         share = "" if _is_rare(result) else f": {done:,} of {total:,} replicates ({done * 100 // max(total, 1)}%)"
         sentences.append(f"Unfinished{share}. Run the same command to resume.")
-    return [*sentences, comparisons.retirement(result)] if result.retired_methods else sentences
+    return [*sentences, retirement(result.retired_methods)] if result.retired_methods else sentences
 
 
 def overview(result: "Result", name: str | None = None) -> RenderableType:
