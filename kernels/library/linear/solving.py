@@ -38,7 +38,7 @@ from mcverify.kernels.library.emitting.values import (
     when,
 )
 from mcverify.kernels.library.functions.creating import eye, tril, triu, vander
-from mcverify.kernels.library.functions.reductions import all_true, total
+from mcverify.kernels.library.functions.reductions import all_true, amax, amin, total
 from mcverify.kernels.library.functions.views import diagonal
 from mcverify.kernels.library.linear.matrices import (
     LARGEST_OF_OURS,
@@ -57,6 +57,9 @@ from mcverify.kernels.library.native import factors
 from mcverify.kernels.library.native.vectors import whole_vectors
 
 _SINGULAR = "Singular matrix"
+# Cancellation in one pivot magnifies the rounding in the next, so a zero pivot may come out as large as √ε.
+_LEAST_SHARE_OF_DIAGONAL = 1e-7
+_LEAST_SHARE_FOR_SCIPY = 1e-10  # of the largest entry, for a pivot
 
 
 def _right_sides(b: Operand, rows: Operand) -> tuple[Array, Array]:
@@ -74,20 +77,24 @@ def _substitute(triangle: Array, is_lower: Operand, sides: Array) -> None:
 
 @replaces("numpy.linalg.solve")
 def solve(a: Operand, b: Operand) -> Array:
+    return _solve(a, b, is_scipys=False)
+
+
+def _solve(a: Operand, b: Operand, is_scipys: bool) -> Array:
     matrices, sides = as_array(a), as_array(b)
     stack = broadcast_shape(matrices.shape[:-2], sides.shape[:-2])
     if not stack:
-        return _solve_one(matrices, sides)
+        return _solve_one(matrices, sides, is_scipys)
     matrices, sides = (
         broadcast_to(part, [*stack, *part.shape[-2:]]) for part in (matrices, of_dimensions(sides, 1, 2, 3, 4))
     )
     out = empty(sides.shape)
     for index in each_index(stack):
-        out[index] = _solve_one(matrices[index], sides[index])
+        out[index] = _solve_one(matrices[index], sides[index], is_scipys)
     return out
 
 
-def _solve_one(a: Operand, b: Operand) -> Array:
+def _solve_one(a: Operand, b: Operand, is_scipys: bool) -> Array:
     matrix = as_square(a)
     (given, sides), size = _right_sides(b, matrix.shape[0]), matrix.shape[0]
     out, is_solved = empty(given.shape), Variable(False)
@@ -100,6 +107,9 @@ def _solve_one(a: Operand, b: Operand) -> Array:
         factored, solutions, pivots = for_lapack(matrix), for_lapack(sides), empty([size], types.int32)
         status = lapack("dgesv", size, sides.shape[1], factored.data, size, pivots.data, solutions.data, size)
         require(status == 0, _SINGULAR, LinAlgError)
+        if is_scipys:  # it chooses a method by the matrix's structure, and each calls other matrices singular
+            least = amin(abs(diagonal(factored)))
+            require(least > _LEAST_SHARE_FOR_SCIPY * amax(abs(matrix)), "the matrix is nearly singular", LinAlgError)
         copy_into(out, solutions)
     return out
 
@@ -113,12 +123,14 @@ def inv(a: Operand) -> Array:
 
 @supplies("scipy.linalg.solve")
 def checked_solve(a: Operand, b: Operand) -> Array:
-    return solve(require_finite(a), require_finite(b))
+    return _solve(require_finite(a), require_finite(b), is_scipys=True)
 
 
 @supplies("scipy.linalg.inv")
+@over_stacks(lambda rows, columns: [rows, columns])
 def checked_inv(a: Operand) -> Array:
-    return inv(require_finite(a))
+    matrix = require_finite(as_square(a))
+    return _solve(matrix, eye(matrix.shape[0]), is_scipys=True)
 
 
 class SlogdetResult(NamedTuple):
@@ -154,13 +166,22 @@ def det(a: Operand) -> Operand:
     return sign * instruction("exp", logarithm)
 
 
+def _is_factored(matrix: Array, factor: Array) -> Operand:
+    """Turns a padded copy of the matrix into its upper Cholesky factor, if it is clearly positive definite."""
+    is_clear = Variable(factors.cholesky(factor.data, factor.shape[0], factor.steps[0]))
+    for index in each(factor.shape[0]):
+        root = factor[index, index]
+        is_clear.value &= root * root > _LEAST_SHARE_OF_DIAGONAL * matrix[index, index]
+    return is_clear.value
+
+
 @replaces("numpy.linalg.cholesky")
 @over_stacks(lambda rows, columns: [rows, columns])
 def cholesky(a: Operand, /, *, upper: Operand = False) -> Array:
     matrix = as_square(a) if upper else as_square(a).T
     (factor,), size, is_done = padded_rows(matrix), matrix.shape[0], Variable(False)
     with when(size <= LARGEST_OF_OURS):
-        is_done.value = factors.cholesky(factor.data, size, factor.steps[0])
+        is_done.value = _is_factored(matrix, factor)
     with when(~is_done.value):
         factors.copy_block(matrix.data, *matrix.steps, size, size, factor.data, factor.steps[0])
         status = lapack("dpotrf", "L", size, factor.data, factor.steps[0])
@@ -216,8 +237,9 @@ def solve_triangular(
 
 def _by_normal_equations(design: Array, sides: Array, out: Array) -> Operand:
     """With a step of refinement, whose small size shows that they were as accurate as an orthogonal method."""
-    factor, first = padded_rows(matmul(design.T, design), as_columns(matmul(design.T, sides)))
-    is_sound = factors.cholesky(factor.data, factor.shape[0], factor.steps[0])
+    gram = matmul(design.T, design)
+    factor, first = padded_rows(gram, as_columns(matmul(design.T, sides)))
+    is_sound = _is_factored(gram, factor)
     _substitute(factor, False, first)
     copy_into(out, first)
     (step,) = padded_rows(as_columns(matmul(design.T, sides - matmul(design, out))))

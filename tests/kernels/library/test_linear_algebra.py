@@ -1,6 +1,8 @@
+import contextlib
+
 import numpy as np
 import pytest
-from twins import check, compare
+from twins import check, compare, compiled
 
 CASES = [
     "X.T @ Y, X.T @ X, X @ w, x @ X, x @ y, X[::2, ::2] @ w[::2], np.matmul(I, A), b @ X, np.dot(X, w), x.dot(i), np.dot(s, x)",
@@ -91,3 +93,22 @@ def test_padding_never_spreads_an_infinity(expression):
 
 def test_an_integral_of_truth_values():
     check("np.trapezoid(b), np.trapezoid(i, u)")
+
+
+def collinear_designs():
+    """An intercept, the year, and the years since 2000; or the difference of two columns that nearly agree."""
+    rng = np.random.default_rng(2)
+    for _ in range(100):
+        years, (first, gap) = rng.integers(0, 3, size=12), rng.normal(size=(2, 12))
+        yield np.column_stack([np.ones(12), 2000 + years, years])
+        yield np.column_stack([first, first + 1e-3 * gap, gap])
+
+
+def test_a_singular_matrix_whose_last_pivot_is_not_tiny_is_found():
+    for D in collinear_designs():
+        inputs = {"D": D, "z": np.zeros(12), "S": D.T @ D, "g": np.ones(3)}
+        assert compiled("np.linalg.lstsq(D, z)[2]")(D=D, z=inputs["z"]) == 2
+        compare("np.linalg.cholesky(S)", inputs, tolerance=1e-3)
+        for expression in ("linalg.solve(S, g)", "linalg.inv(S)"):
+            with contextlib.suppress(np.linalg.LinAlgError):  # which leaves it to SciPy
+                compare(expression, inputs)
