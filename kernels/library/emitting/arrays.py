@@ -14,6 +14,7 @@ from numba.np import numpy_support
 from mcverify.kernels.library.emitting.values import (
     NotCovered,
     NumbaType,
+    OnlyInPython,
     Operand,
     Pointer,
     Value,
@@ -203,6 +204,19 @@ def unwrapped(array: Operand) -> Operand:
     return array[()] if isinstance(array, Array) and array.ndim == 0 else array
 
 
+def present(operand: Operand) -> Operand:
+    """A variable that may hold None has a type of its own. This is what else it holds, and raises if it is None."""
+    kind = getattr(operand, "type", None)
+    return cast(operand, kind.type) if isinstance(kind, types.Optional) else operand
+
+
+def refuse_narrow_floats(*operands: Operand) -> None:
+    """NumPy rounds these by whether a number is its own or Python's, which compiled code cannot tell."""
+    for operand in operands:
+        if operand.dtype in (types.float32, types.complex64):
+            raise OnlyInPython("it computes with 32-bit floats: convert them with `.astype(float)`")
+
+
 def each_index(shape: Shape) -> Iterator[tuple[Operand, ...]]:
     """Nested loops over all the positions of a shape."""
     if not shape:
@@ -314,7 +328,7 @@ def as_array(operand: Operand) -> Operand:
     if isinstance(operand, tuple) and operand:
         items = [as_array(item) for item in operand]
         return _stacked(len(items), items[0], common_type(*items), enumerate(items))
-    value = as_value(operand)
+    value = present(as_value(operand))
     kind = value.type
     if not kind.is_precise():
         raise NotCovered("nothing shows what this empty list will hold")
@@ -333,8 +347,6 @@ def as_array(operand: Operand) -> Operand:
             first = as_array(call(operator.getitem, value, 0))
         pairs = ((index, as_array(call(operator.getitem, value, index))) for index in each(count))
         return _stacked(count, first, first.dtype, pairs)
-    if isinstance(kind, types.Optional):
-        return as_array(cast(value, kind.type))
     if not isinstance(value.dtype, types.Integer | types.Boolean) and value.dtype != types.float64:
         raise NotCovered(f"it takes booleans, integers and 64-bit floats, not {kind}")
     return unwrapped(value) if isinstance(value, Array) else cast(value, value.dtype)
@@ -349,7 +361,7 @@ def dtype_named(operand: Operand) -> NumbaType:
     if operand is None:
         return None
     if isinstance(operand, str):
-        return numpy_support.from_dtype(np.dtype(operand))
+        operand = numpy_support.from_dtype(np.dtype(operand))
     kind = as_value(operand).type
     builtin = {float: types.float64, int: types.int64, bool: types.boolean}.get(getattr(kind, "typing_key", type))
     dtype = builtin or getattr(kind, "dtype", None)

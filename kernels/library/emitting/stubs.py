@@ -10,10 +10,12 @@ from numba import types
 from numba.core import errors, typing
 from numba.extending import lower_builtin, models, register_model
 
+from mcverify.kernels.library.emitting.arrays import refuse_narrow_floats
 from mcverify.kernels.library.emitting.usage import Items, items_read
 from mcverify.kernels.library.emitting.values import (
     NotCovered,
     NumbaType,
+    OnlyInPython,
     Operand,
     Value,
     as_operand,
@@ -28,6 +30,7 @@ Function = TypeVar("Function", bound=Version)
 
 STUBS: dict[str, "Stub"] = {}  # by the original's dotted name; ".sum" is the method of arrays
 _RECEIVERS = (types.Array, types.Number, types.Boolean, types.NamedTuple)  # the last holds a frozen law
+_CONVERSIONS = (".astype", "numpy.array", "numpy.asarray")
 
 
 def _stub_named(name: str) -> "Stub":
@@ -76,6 +79,8 @@ class Stub:
         return self.version(*operands, **named, **({} if read is None else {"read": read}))
 
     def numbas(self, positional: Sequence[Value], keywords: dict[str, Value]) -> Operand:
+        if self.name not in _CONVERSIONS:
+            refuse_narrow_floats(*positional, *keywords.values())
         if self.name.startswith("."):
             return call(attribute(positional[0], self.__name__), *positional[1:], **keywords)
         return call(self.original, *positional, **keywords)
@@ -102,6 +107,9 @@ def _signature(stub: Stub, kinds: tuple[NumbaType, ...], names: tuple[str, ...],
         plan = Plan(functools.partial(route, read=read) if route == stub.ours else route, names)
         try:
             returned = result_type(plan, kinds)
+        except OnlyInPython as error:
+            reasons[stub.ours] = str(error)
+            break
         except (NotCovered, errors.TypingError, NotImplementedError) as error:
             reasons[route] = str(error)
             continue

@@ -28,6 +28,10 @@ class NotCovered(Exception):
     """Our version does not take these types or options. Numba's own may."""
 
 
+class OnlyInPython(NotCovered):
+    """Numba's version must not be tried either, since its values are not NumPy's."""
+
+
 @dataclass
 class Site:
     """The place where instructions are being written."""

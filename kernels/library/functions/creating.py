@@ -15,6 +15,7 @@ from mcverify.kernels.library.emitting.arrays import (
     empty,
     flattened,
     full,
+    present,
 )
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
 from mcverify.kernels.library.emitting.values import (
@@ -71,12 +72,17 @@ def fill(a: Operand, value: Operand, /) -> None:
     writable(a)[()] = _number(value)
 
 
-@replaces("numpy.array", "numpy.copy", ".copy")
+@replaces("numpy.array")
 def array(values: Operand, /, dtype: Operand = None) -> Operand:
     """A number stays a number, where NumPy makes an array of no dimensions."""
     items = as_array(values)
     kind = dtype_named(dtype) or items.dtype
-    return copied(items, kind) if isinstance(values, Array) else converted(items, kind)
+    return copied(items, kind) if isinstance(present(values), Array) else converted(items, kind)
+
+
+@replaces("numpy.copy", ".copy")
+def copy(a: Operand, /) -> Operand:
+    return array(a)
 
 
 @replaces("numpy.asarray")

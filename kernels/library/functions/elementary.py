@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+import numpy as np
 from numba import types
 
 from mcverify.kernels.library.emitting.arrays import as_array, as_reals, contiguous, elementwise, empty
+from mcverify.kernels.library.emitting.items import loop_types
 from mcverify.kernels.library.emitting.stubs import replaces
 from mcverify.kernels.library.emitting.symbols import Native
 from mcverify.kernels.library.emitting.values import Operand
@@ -14,6 +16,8 @@ from mcverify.kernels.library.native import elementary
 def _version(formula: elementary.Formula, loop: Native) -> Callable[[Operand], Operand]:
     def version(x: Operand, /) -> Operand:
         values = as_array(x)
+        if hasattr(np, formula.name):
+            loop_types(getattr(np, formula.name), [values.dtype])  # refuses those that give narrow floats
         if formula is elementary.LOG and isinstance(values.dtype, types.Integer):
             return elementwise(formula.otherwise, values)  # for a counter in a loop, the C library's is quicker
         values = as_reals(values)

@@ -21,6 +21,7 @@ from mcverify.kernels.library.emitting.arrays import (
     full,
     product,
 )
+from mcverify.kernels.library.emitting.items import subtract
 from mcverify.kernels.library.emitting.lanes import Lanes, constant_axis
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
 from mcverify.kernels.library.emitting.values import (
@@ -289,7 +290,7 @@ def diff(a: Operand, n: Operand = 1, axis: Operand = -1, prepend: Operand = None
 
     if prepend is not None or append is not None:
         array = _joined(tuple(part for part in (prepend, array, append) if part is not None), axis, shaped)
-    difference = operator.ne if array.dtype == types.boolean else operator.sub
+    difference = operator.ne if array.dtype == types.boolean else subtract
     for _ in range(n):
         count = larger(array.shape[axis] - 1, 0)
         array = elementwise(difference, array.along(axis, 1, count), array.along(axis, 0, count), dtype=array.dtype)

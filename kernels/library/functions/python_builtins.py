@@ -1,14 +1,29 @@
 """Python's own max, min, sum, any and all, on numbers of mixed types, lists and arrays."""
 
 import functools
+import operator
+
+from numba import types
 
 from mcverify.kernels.library.emitting.arrays import Array, as_array
 from mcverify.kernels.library.emitting.lanes import Lanes
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
-from mcverify.kernels.library.emitting.values import NotCovered, Operand, call, larger, require, smaller
+from mcverify.kernels.library.emitting.values import (
+    NotCovered,
+    OnlyInPython,
+    Operand,
+    Variable,
+    as_value,
+    call,
+    each,
+    larger,
+    require,
+    smaller,
+)
 from mcverify.kernels.library.functions.ordering import sort
 from mcverify.kernels.library.functions.reductions import Combine, all_true, any_true, fold, total
 from mcverify.kernels.library.functions.views import flip
+from mcverify.kernels.library.language import numbers
 
 
 def _sequence(iterable: Operand) -> Array:
@@ -23,10 +38,10 @@ def _python_extreme(operands: tuple[Operand, ...], combine: Combine) -> Operand:
     """Python keeps the first of two values that do not compare, so a NaN counts only if it comes first."""
     items = operands[0] if len(operands) == 1 else operands
     if isinstance(items, tuple):
-        numbers = list(map(as_array, items))
-        if any(number.ndim for number in numbers):
+        values = list(map(as_array, items))
+        if any(value.ndim for value in values):
             raise NotCovered("it compares numbers; np.maximum and np.minimum compare arrays")
-        return functools.reduce(combine, numbers)
+        return functools.reduce(combine, values)
     array = _of_one_dimension(items)
     return fold(Lanes(array, None), False, combine, array.dtype)
 
@@ -43,7 +58,21 @@ def python_min(*operands: Operand) -> Operand:
 
 @replaces("builtins.sum")
 def python_sum(iterable: Operand, /, start: Operand = 0) -> Operand:
-    return total(_sequence(iterable), 0) + start
+    items = _sequence(iterable)
+    is_int64_array = isinstance(iterable, Array) and items.dtype == types.int64
+    if is_int64_array or items.dtype == types.uint64 or not isinstance(items.dtype, types.Integer):
+        return total(items, 0) + start
+    # Python's integers never wrap around, and NumPy's small ones do so in their own type.
+    if items.ndim > 1:
+        if items.dtype != types.int64:
+            raise OnlyInPython("it adds rows of small integers, which may wrap around: write np.sum(rows, axis=0)")
+        return total(items, 0) + start
+    result = Variable(0)
+    for index in each(items.size):
+        result.value = numbers.operate(operator.add, result.value, items[index])
+    if not numbers.is_number(as_value(start)):
+        return result.value + start
+    return numbers.operate(operator.add, result.value, as_value(start))
 
 
 def _of_one_dimension(iterable: Operand) -> Array:

@@ -18,6 +18,7 @@ from mcverify.kernels.library.emitting.arrays import (
     empty,
     unwrapped,
 )
+from mcverify.kernels.library.emitting.items import add, maximum, minimum, multiply
 from mcverify.kernels.library.emitting.lanes import Lanes, constant_axis
 from mcverify.kernels.library.emitting.stubs import replaces
 from mcverify.kernels.library.emitting.symbols import Native
@@ -51,15 +52,6 @@ def total_type(array: Operand, dtype: Operand = None) -> NumbaType:
     if dtype is not None or is_real(array):
         return dtype_named(dtype) or types.float64
     return types.int64 if getattr(array.dtype, "signed", True) else types.uint64
-
-
-def maximum(first: Operand, second: Operand) -> Operand:
-    """NaN if either is."""
-    return select((second > first) | (second != second), second, first)
-
-
-def minimum(first: Operand, second: Operand) -> Operand:
-    return select((second < first) | (second != second), second, first)
 
 
 def _natively(loop: Native, lanes: Lanes, keepdims: Operand, option: Operand) -> Operand:
@@ -121,13 +113,13 @@ def total(a: Operand, axis: Operand = None, dtype: Operand = None, *, keepdims: 
     kind = total_type(a, dtype)
     if kind == types.float64:
         return _real_total(Lanes(a, axis, kind), keepdims, 1.0)
-    return fold(Lanes(a, axis), keepdims, operator.add, kind, 0)
+    return fold(Lanes(a, axis), keepdims, add, kind, 0)
 
 
 @replaces("numpy.prod", ".prod")
 def prod(a: Operand, axis: Operand = None, dtype: Operand = None, *, keepdims: Operand = False) -> Operand:
     a = as_array(a)
-    return fold(Lanes(a, axis), keepdims, operator.mul, total_type(a, dtype), 1)
+    return fold(Lanes(a, axis), keepdims, multiply, total_type(a, dtype), 1)
 
 
 @replaces("numpy.mean", ".mean")
@@ -135,7 +127,7 @@ def mean(a: Operand, axis: Operand = None, *, keepdims: Operand = False) -> Oper
     a = as_array(a)
     if a.dtype == types.boolean:
         lanes = Lanes(a, axis)
-        return fold(lanes, keepdims, operator.add, types.int64, 0) / cast(lanes.length, types.float64)
+        return fold(lanes, keepdims, add, types.int64, 0) / cast(lanes.length, types.float64)
     lanes = Lanes(a, axis, types.float64)
     return _real_total(lanes, keepdims, lanes.length)
 
@@ -203,9 +195,8 @@ def _position_of_extreme(a: Operand, axis: Operand, keepdims: Operand, sign: int
                 position.value = sums.position_of_extreme(rows[row].data, lanes.length, sign)
         for index in each(1, select(is_long, 0, lanes.length)):
             item = rows[row, index]
-            stays = (item <= best.value if sign > 0 else item >= best.value) | (
-                best.value != best.value
-            )  # the first NaN wins
+            is_no_better = item <= best.value if sign > 0 else item >= best.value
+            stays = is_no_better | (best.value != best.value)  # the first NaN wins
             best.value, position.value = select(stays, best.value, item), select(stays, position.value, index)
         out.data[row] = position.value
     return unwrapped(out)
@@ -239,13 +230,13 @@ def count_nonzero(a: Operand, axis: Operand = None, *, keepdims: Operand = False
 @replaces("numpy.cumsum", ".cumsum")
 def cumsum(a: Operand, axis: Operand = None, dtype: Operand = None) -> Operand:
     a = as_array(a)
-    return accumulate(Lanes(a, axis), operator.add, total_type(a, dtype))
+    return accumulate(Lanes(a, axis), add, total_type(a, dtype))
 
 
 @replaces("numpy.cumprod", ".cumprod")
 def cumprod(a: Operand, axis: Operand = None, dtype: Operand = None) -> Operand:
     a = as_array(a)
-    return accumulate(Lanes(a, axis), operator.mul, total_type(a, dtype))
+    return accumulate(Lanes(a, axis), multiply, total_type(a, dtype))
 
 
 @replaces("numpy.average")

@@ -1,5 +1,6 @@
 """The methods of ufuncs, and other functions that work item by item."""
 
+import builtins
 import functools
 import math
 import sys
@@ -19,30 +20,23 @@ from mcverify.kernels.library.emitting.arrays import (
     empty,
     flattened,
 )
+from mcverify.kernels.library.emitting.items import loop_types, maximum, minimum, of_items
 from mcverify.kernels.library.emitting.lanes import Lanes
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
 from mcverify.kernels.library.emitting.values import (
     NotCovered,
     NumbaType,
     Operand,
-    call,
+    common_type,
     each,
     instruction,
     larger,
     require,
-    result_type,
     select,
     smaller,
 )
-from mcverify.kernels.library.functions.reductions import (
-    accumulate,
-    all_true,
-    fold,
-    maximum,
-    minimum,
-    total,
-    total_type,
-)
+from mcverify.kernels.library.functions.reductions import accumulate, all_true, fold, total, total_type
+from mcverify.kernels.library.language.pending import Pending, assign
 
 _COMBINING = (
     "add", "subtract", "multiply", "divide", "maximum", "minimum", "fmax", "fmin", "logaddexp", "hypot",
@@ -51,36 +45,29 @@ _COMBINING = (
 _PAIRING = ("power", "equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 
 
-def _of_numbers(ufunc: np.ufunc, first: Operand, second: Operand) -> Operand:
-    quick = {"maximum": maximum, "minimum": minimum}.get(ufunc.__name__)
-    return quick(first, second) if quick else call(ufunc, first, second)
-
-
 def _running_type(ufunc: np.ufunc, array: Operand) -> NumbaType:
     if ufunc in (np.add, np.multiply):
         return total_type(array)
-    if ufunc in (np.divide, np.logaddexp, np.hypot):
-        return types.float64
-    return result_type(functools.partial(_of_numbers, ufunc), [array.dtype] * 2)
+    return loop_types(ufunc, [array.dtype] * 2)[-1]
 
 
 def _reduce(ufunc: np.ufunc, array: Operand, axis: Operand = 0, *, keepdims: Operand = False) -> Operand:
     if ufunc is np.add:
         return total(array, axis, keepdims=keepdims)
-    lanes, combine = Lanes(array, axis), functools.partial(_of_numbers, ufunc)
+    lanes, combine = Lanes(array, axis), functools.partial(of_items, ufunc)
     return fold(lanes, keepdims, combine, _running_type(ufunc, lanes.values), ufunc.identity)
 
 
 def _accumulate(ufunc: np.ufunc, array: Operand, axis: Operand = 0) -> Operand:
     lanes = Lanes(array, axis)
-    return accumulate(lanes, functools.partial(_of_numbers, ufunc), _running_type(ufunc, lanes.values))
+    return accumulate(lanes, functools.partial(of_items, ufunc), _running_type(ufunc, lanes.values))
 
 
 def _outer(ufunc: np.ufunc, first: Operand, second: Operand, /) -> Operand:
     first, second = as_array(first), as_array(second)
     if first.ndim:
         first = contiguous(first).view([*first.shape] + [1] * second.ndim)
-    return elementwise(functools.partial(_of_numbers, ufunc), first, second)
+    return elementwise(functools.partial(of_items, ufunc), first, second)
 
 
 def _at(ufunc: np.ufunc, a: Operand, indices: Operand, b: Operand, /) -> None:
@@ -94,7 +81,7 @@ def _at(ufunc: np.ufunc, a: Operand, indices: Operand, b: Operand, /) -> None:
     *parts, values = (broadcast_to(part, [count]) for part in (*parts, values))
     for index in each(count):
         place = tuple(checked_index(part[index], length) for part, length in zip(parts, target.shape, strict=True))
-        target[place] = _of_numbers(ufunc, target[place], values[index])
+        target[place] = of_items(ufunc, target[place], values[index])
 
 
 @supplies("numpy.add.reduceat")
@@ -122,16 +109,40 @@ def outer(a: Operand, b: Operand) -> Operand:
     return _outer(np.multiply, flattened(a), flattened(b))
 
 
+@replaces("numpy.divmod")
+def quotient_and_remainder(x1: Operand, x2: Operand, /) -> tuple[Operand, ...]:
+    return tuple(elementwise(functools.partial(of_items, ufunc), x1, x2) for ufunc in (np.floor_divide, np.remainder))
+
+
 @replaces("numpy.clip", ".clip")
 def clip(
-    a: Operand, a_min: Operand = None, a_max: Operand = None, *, min: Operand = None, max: Operand = None
+    a: Operand,
+    a_min: Operand = None,
+    a_max: Operand = None,
+    out: Operand = None,
+    *,
+    min: Operand = None,
+    max: Operand = None,
 ) -> Operand:
-    low, high = (a_min if min is None else min), (a_max if max is None else max)
-    if low is None and high is None:
-        return copied(a)
-    if low is None or high is None:
-        return elementwise(minimum, a, high) if low is None else elementwise(maximum, a, low)
-    return elementwise(lambda item, floor, ceiling: minimum(maximum(item, floor), ceiling), a, low, high)
+    limits = (maximum, a_min if min is None else min), (minimum, a_max if max is None else max)
+    given = {combine: end for combine, end in limits if end is not None}
+
+    def clipped(item: Operand, *ends: Operand) -> Operand:
+        for combine, end in zip(given, ends, strict=True):
+            item = combine(item, end)
+        return item
+
+    a, *ends = operands = [as_array(operand) for operand in (a, *given.values())]
+    are_within_type = isinstance(a.dtype, types.Integer) and all(
+        isinstance(end, int) and a.dtype.minval <= end <= a.dtype.maxval for end in given.values()
+    )
+    dtype = a.dtype if are_within_type else common_type(a, *ends)  # Python's integers yield to a smaller type
+    if out is None:
+        return elementwise(clipped, *operands, dtype=dtype)
+    if writable(out).dtype not in (dtype, types.float64):
+        raise NotCovered("`out` must have the type of the result")
+    assign(out, Pending(clipped, operands, dtype, builtins.max(item.ndim for item in operands)))
+    return out
 
 
 @replaces(".astype")

@@ -4,10 +4,10 @@ import functools
 import math
 
 from mcverify.kernels.library.emitting.arguments import as_shape, of_dimensions, whole, wholes
-from mcverify.kernels.library.emitting.arrays import Array, as_array, contiguous, copied, flattened, product
+from mcverify.kernels.library.emitting.arrays import Array, as_array, contiguous, copied, empty, flattened, product
 from mcverify.kernels.library.emitting.lanes import constant_axis
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
-from mcverify.kernels.library.emitting.values import NotCovered, Operand, larger, require, select, smaller
+from mcverify.kernels.library.emitting.values import NotCovered, Operand, larger, require, select, site, smaller, when
 from mcverify.kernels.library.functions.reductions import total
 
 
@@ -40,6 +40,19 @@ def squeeze(a: Operand, axis: Operand) -> Operand:
     return array.transposed([axis, *(other for other in range(array.ndim) if other != axis)])[0]
 
 
+def _in_order(array: Array) -> Array:
+    """A contiguous array that shares the items if they prove to be in C's order, as those of `X[1:, :]` are."""
+    if array.is_contiguous:
+        return array
+    shared = array.view(array.shape)
+    axes = zip(array.shape, array.steps, shared.steps, strict=True)
+    is_scattered = sum((length != 1) & (step != wanted) for length, step, wanted in axes) > 0
+    spare = empty([select(is_scattered, array.size, 0)], array.dtype).view(array.shape)
+    with when(is_scattered):
+        spare[()] = array
+    return Array(spare.type, site().builder.select(is_scattered.llvm, spare.llvm, shared.llvm))
+
+
 @replaces("numpy.reshape", ".reshape")
 def reshape(a: Operand, /, *shape: Operand) -> Array:
     array, lengths = at_least(1, a), as_shape(shape[0] if len(shape) == 1 else shape, least=-1)
@@ -53,13 +66,15 @@ def reshape(a: Operand, /, *shape: Operand) -> Array:
         return array.view(lengths)
     if array.ndim == 1:
         return array.view(lengths, [array.steps[0] * product(lengths[axis + 1 :]) for axis in range(len(lengths))])
-    return contiguous(array).view(lengths).read_only()  # NumPy's may be a view, so a write to this copy would be lost
+    return _in_order(array).view(lengths).read_only()  # NumPy's may be a view, so a write to this copy would be lost
 
 
 @replaces("numpy.ravel", ".ravel")
 def ravel(a: Operand) -> Array:
     array = at_least(1, a)
-    return flattened(array).read_only() if array.type.layout == "A" else flattened(array)
+    if array.type.layout != "A":
+        return flattened(array)
+    return flattened(_in_order(array)).read_only()
 
 
 @replaces(".flatten")

@@ -17,6 +17,7 @@ from mcverify.kernels.library.emitting.arrays import (
     elementwise,
     empty,
     flattened,
+    present,
 )
 from mcverify.kernels.library.emitting.values import (
     NotCovered,
@@ -31,8 +32,8 @@ from mcverify.kernels.library.emitting.values import (
     require,
     select,
 )
-from mcverify.kernels.library.language import numbers
-from mcverify.kernels.library.language.pending import Pending, assign, computed, pending
+from mcverify.kernels.library.language import loops, numbers
+from mcverify.kernels.library.language.pending import Pending, assign, computed, pending, require_writable
 
 
 def _parts(index: Value) -> list[Value]:
@@ -138,13 +139,8 @@ def _is_whole_mask(array: Array, parts: list[Value]) -> bool:
     return len(parts) == 1 and _is_mask(parts[0]) and parts[0].ndim == array.ndim
 
 
-def _present(value: Value) -> Operand:
-    """A variable that may hold None has a type of its own."""
-    return cast(value, value.type.type) if isinstance(value.type, types.Optional) else value
-
-
 def read(container: Value, index: Value) -> Operand:
-    container = _present(container)
+    container = present(container)
     if not isinstance(container, Array):
         return call(operator.getitem, container, index)
     parts = _parts(index)
@@ -161,8 +157,7 @@ def read(container: Value, index: Value) -> Operand:
 
 
 def _storable(array: Array, value: Pending | Value) -> Pending | Value:
-    if not array.type.mutable:
-        raise NotCovered("the array is read-only, since every replicate shares it: change a copy")
+    require_writable(array)
     if isinstance(value, Value) and not isinstance(value, Array) and not numbers.is_number(value):
         value = as_array(value)
     if value.ndim == 0 and isinstance(array.dtype, types.Integer) and value.dtype != array.dtype:
@@ -184,12 +179,22 @@ def _scatter(selection: _Selection, value: Pending | Value) -> None:
         selection.array.data[offset] = values[position] if values.ndim else values
 
 
+def require_room_for(container: Value, items: Value) -> None:
+    """A list has one type here, and Numba would round the items to it."""
+    held, given = (getattr(value.type, "dtype", None) for value in (container, items))
+    is_whole = isinstance(held, types.Integer | types.Boolean)
+    if is_whole and isinstance(given, types.Number) and types.unliteral(given) != types.unliteral(held):
+        raise NotCovered(f"a list of {held} cannot hold {given}: write its first items in the same type")
+
+
 def write(container: Value, index: Value, value: Pending | Value) -> None:
-    container = _present(container)
+    container = present(container)
     if not isinstance(container, Array):
         item = computed(value)
         if isinstance(container.type, types.List) and numbers.is_number(item) and item.dtype != container.type.dtype:
             numbers.leave_to_python_unless(cast(item, container.type.dtype) == item)  # a list has one type here
+        if isinstance(container.type, types.List) and isinstance(index.type, types.SliceType):
+            require_room_for(container, item)
         call(operator.setitem, container, index, item)
         return
     parts, value = _parts(index), _storable(container, value)
@@ -200,6 +205,11 @@ def write(container: Value, index: Value, value: Pending | Value) -> None:
     elif not any(part.ndim for part in parts):
         assign(_basic(container, parts), value)
     elif not _is_whole_mask(container, parts):
+        if isinstance(container.dtype, types.Integer):  # as in order[order] = ...
+            parts = [
+                loops.apart_from(container, part, are_in_step=False) if isinstance(part, Array) else part
+                for part in parts
+            ]
         _scatter(_Selection(container, parts), value)
     elif value.ndim == 0:
         _require_shape(parts[0], container.shape)

@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mcverify.kernels.library.emitting.arrays import Array, Shape, each_index, empty, product
+from mcverify.kernels.library.emitting.arrays import Array, Shape, copied, each_index, empty, product
 from mcverify.kernels.library.emitting.loop_hints import hint
 from mcverify.kernels.library.emitting.pairwise import LANES, pairwise_sum
 from mcverify.kernels.library.emitting.values import (
@@ -65,12 +65,12 @@ def new_result(dtype: NumbaType, arrays: Sequence[Array]) -> Array:
     return empty(shape, dtype)
 
 
-def apart_from(out: Array, array: Array, copied: Callable[[Array], Array]) -> Array:
-    """The array, or a copy if it may share memory with `out`."""
+def apart_from(out: Array, array: Array, are_in_step: bool = True) -> Array:
+    """The array, or a copy if it may share memory with `out`. In step, each item is written just after it is read."""
     context, builder = site().context, site().builder
     first, second = (context.make_array(item.type)(context, builder, item.llvm).meminfo for item in (out, array))
     may_overlap = Value(types.boolean, builder.icmp_unsigned("==", first, second))
-    if array.ndim == out.ndim:  # an item may be written where it was read
+    if are_in_step and array.ndim == out.ndim:
         is_same = Value(
             types.boolean,
             builder.icmp_unsigned("==", out.data.llvm, builder.bitcast(array.data.llvm, out.data.llvm.type)),

@@ -4,6 +4,7 @@ Where a machine's numbers cannot give Python's answer, or where Python's and Num
 The replicate is then computed by Python itself.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -11,16 +12,17 @@ from typing import Any
 
 from numba import types
 
+from mcverify.kernels.library.emitting.items import real_power, whole_power
 from mcverify.kernels.library.emitting.values import (
     NotCovered,
     Operand,
     Value,
     Variable,
-    as_long_as,
     as_value,
     call,
     cast,
     each,
+    floor,
     instruction,
     require,
     select,
@@ -34,6 +36,10 @@ _WITH_OVERFLOW = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smu
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _LOGICAL = (operator.and_, operator.or_, operator.xor)
 _COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+
+
+class _ZeroOrOne(Value):
+    """A sum or a product of truths, which is an integer if they are Python's and again a truth if they are NumPy's."""
 
 
 def leave_to_python_unless(condition: Operand) -> None:
@@ -63,30 +69,11 @@ def _exactly(operation: Callable[..., Any], first: Value, second: Value) -> Valu
     return Value(types.int64, builder.extract_value(pair, 0))
 
 
-def _whole_power(base: Value, exponent: Value) -> Operand:
-    leave_to_python_unless(exponent >= 0)
-    result, square, left = Variable(1), Variable(base), Variable(exponent)
-    for _ in as_long_as(lambda: left.value > 0):
-        with when(left.value & 1):
-            result.value = _exactly(operator.mul, result.value, square.value)
-        left.value = left.value >> 1
-        with when(left.value > 0):
-            square.value = _exactly(operator.mul, square.value, square.value)
-    return result.value
-
-
-def real_power(base: Operand, exponent: Value) -> Operand:
-    base = cast(base, types.float64)
-    if isinstance(exponent.type, types.IntegerLiteral) and 1 <= exponent.type.literal_value <= 4:
-        return math.prod([base] * (exponent.type.literal_value - 1), start=base)
-    return instruction("pow", base, exponent)
-
-
 def power(base: Value, exponent: Value, is_negated: bool = False) -> Operand:
     """`is_negated` says that the exponent was written with a minus sign, so that the result is a fraction."""
     is_negative = is_negated or (isinstance(exponent.type, types.IntegerLiteral) and exponent.type.literal_value < 0)
     if _is_whole(base) and _is_whole(exponent) and not is_negative:
-        return _whole_power(cast(base, types.int64), cast(exponent, types.int64))
+        return whole_power(base, exponent, functools.partial(_exactly, operator.mul))
     result = real_power(base, exponent)
     leave_to_python_unless(_is_finite(result))
     return result
@@ -132,8 +119,11 @@ def operate(operation: Callable[..., Any], *operands: Value) -> Operand:
     first, second = operands
     if operation is operator.pow:
         return _narrowed(power(first, second), *operands)
-    if are_boolean and operation is operator.add:  # True + True is 2 in Python, and True in NumPy
-        leave_to_python_unless(~(first & second))
+    are_truths = all(_is_boolean(item) or isinstance(item, _ZeroOrOne) for item in operands)
+    if are_truths and operation in (operator.add, operator.mul, *_LOGICAL):
+        result = operation(cast(first, types.int64), cast(second, types.int64))
+        leave_to_python_unless(result < 2)  # True + True is 2 in Python, and True in NumPy
+        return _ZeroOrOne(types.int64, result.llvm)
     if _is_whole(first) and _is_whole(second):
         return _narrowed(_on_wholes(operation, cast(first, types.int64), cast(second, types.int64)), *operands)
     if operation in _DIVISIONS:  # by zero, Python's numbers raise and NumPy's do not
@@ -151,6 +141,18 @@ def to_whole(rounding: str, operand: Operand) -> Operand:
         return cast(value, types.int64)
     leave_to_python_unless(abs(value) < 2.0**63)
     return cast(instruction(rounding, value), types.int64)
+
+
+def to_decimals(value: Value, decimals: Value) -> Operand:
+    """round(value, decimals). NumPy's floats are scaled first, which can make a tie where Python's see none."""
+    factor = instruction("pow", 10.0, abs(decimals))
+    scaled = select(decimals >= 0, value * factor, value / factor)
+    leave_to_python_unless((abs(decimals) <= 22) & ~(abs(scaled) >= 2.0**52))  # or the factor or the halves are inexact
+    with when(scaled - floor(scaled) == 0.5):
+        small, large = select(decimals >= 0, value, scaled), select(decimals >= 0, scaled, value)
+        leave_to_python_unless(instruction("fma", small, factor, -large) == 0)
+    whole = instruction("rint", scaled)
+    return select(decimals >= 0, whole / factor, whole * factor)
 
 
 def arrangements(n: Operand, k: Operand = None, *, is_ordered: bool = True) -> Operand:

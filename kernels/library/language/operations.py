@@ -5,9 +5,11 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from numba import types
+
 from mcverify.kernels.library.emitting.stubs import Stub
 from mcverify.kernels.library.emitting.usage import Items
-from mcverify.kernels.library.emitting.values import NotCovered, Operand, Value, call
+from mcverify.kernels.library.emitting.values import NotCovered, Operand, Value, call, real
 from mcverify.kernels.library.language import formulas, indexing, numbers
 from mcverify.kernels.library.language.formulas import Formula
 from mcverify.kernels.library.language.pending import computed
@@ -55,12 +57,23 @@ REQUIRE = Operation("<require>", numbers.leave_to_python_unless)
 
 
 def _rounded(function: Callable[..., Any], *values: Value) -> Operand:
-    return numbers.to_whole(_ROUNDINGS[function], values[0]) if len(values) == 1 else call(function, *values)
+    if len(values) == 1:
+        return numbers.to_whole(_ROUNDINGS[function], values[0])
+    if function is round and [value.dtype for value in values] == [types.float64, types.int64] and not values[0].ndim:
+        return numbers.to_decimals(*values)
+    return call(function, *values)
+
+
+def _as_float(*values: Value) -> Operand:
+    """Numba's takes no truth, as in float(x > 0)."""
+    return real(values[0]) if len(values) == 1 and values[0].type == types.boolean else call(float, *values)
 
 
 @functools.cache
 def checked_version(function: Callable[..., Any]) -> Operation | None:
-    """For the functions that raise in Python where Numba's return nonsense."""
+    """For the functions that raise in Python where Numba's return nonsense, or take less."""
+    if function is float:
+        return Operation("<float>", _as_float)
     if function in _ROUNDINGS:
         return Operation(f"<{function.__name__}>", functools.partial(_rounded, function))
     if function in (math.factorial, math.perm, math.comb):

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from mcverify.kernels.library.emitting.arrays import Array, copied
+from mcverify.kernels.library.emitting.arrays import Array
 from mcverify.kernels.library.emitting.values import NotCovered, NumbaType, Operand, Value, cast
 from mcverify.kernels.library.language import loops
 
@@ -53,12 +53,16 @@ def computed(operand: Pending | Value) -> Operand:
     return out
 
 
+def require_writable(array: Array) -> None:
+    if not array.type.mutable:
+        raise NotCovered("the array is read-only, since every replicate shares it: change a copy")
+
+
 def assign(out: Array, source: Pending | Value) -> None:
     """out[...] = source, which may read the memory of `out`."""
     source = pending(source)
-    if not out.type.mutable:
-        raise NotCovered("the array is read-only, since every replicate shares it: change a copy")
+    require_writable(out)
     if source.ndim > out.ndim:
         raise NotCovered("the value has more dimensions than its place")
-    arrays = [array if array is out else loops.apart_from(out, array, copied) for array in source.arrays()]
+    arrays = [array if array is out else loops.apart_from(out, array) for array in source.arrays()]
     loops.fill(out, arrays, source.item)
