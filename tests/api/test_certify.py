@@ -1,3 +1,4 @@
+import itertools
 import math
 import shlex
 from pathlib import Path
@@ -92,6 +93,26 @@ def test_wrong_verdicts_stay_within_delta():
         is_crossed = (stats.norm.cdf(2 - 5 * proof.tiles["mu_high"].to_numpy()) < proof.tiles["lower"].to_numpy()).any()
         wrong += true == "violated" or false == "holds" or is_crossed
     assert wrong <= 1  # the union over tiles leaves far less than the 5 that delta allows
+
+
+def test_draws_from_a_key_that_cells_share_are_never_counted_twice():
+    drawn = []
+
+    class Shared(ZTest):
+        def __init__(self, cell):
+            super().__init__(cell._replace(key=mc.stream_key(cell.seed, "shared")))
+
+        def fill(self, first, count, out):
+            super().fill(first, count, out)
+            drawn.append(range(first, first + count))
+
+    shared = mc.Experiment("shared", ZTestParameters, Shared, z_test.outcomes)
+    shared.claim(type_one)
+    proof = mc.certify(shared, "type_one", over=NULL, threads=1)
+    assert proof.verdict == "holds"
+    assert_never_crossed(proof, "mu", lambda mu: stats.norm.cdf(2 - 5 * mu))
+    blocks = sorted(drawn, key=lambda block: block.start)
+    assert all(earlier.stop <= later.start for earlier, later in itertools.pairwise(blocks))
 
 
 def test_each_setting_of_the_other_parameters_gets_a_verdict():
@@ -205,7 +226,7 @@ def test_a_larger_budget_goes_on_from_the_stored_work(monkeypatch):
 
     whole = mc.certify(z_test, "type_one", threads=1, **keys)
     needed = whole.table["replicates"][0].as_py()
-    assert mc.certify(z_test, "type_one", out="out", replicates=int(0.8 * needed), **keys).verdict == "undecided"
+    assert mc.certify(z_test, "type_one", out="out", replicates=needed // 2, **keys).verdict == "undecided"
     monkeypatch.setattr(Evaluator, "evaluate", counted)
     resumed = mc.certify(z_test, "type_one", out="out", threads=2, **keys)
     assert (resumed.tiles, resumed.table) == (whole.tiles, whole.table)

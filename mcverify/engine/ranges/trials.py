@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mcverify.engine.evaluator import Evaluator, open_evaluators
 from mcverify.engine.options import Options
+from mcverify.engine.ranges.fresh_draws import with_fresh_draws
 from mcverify.errors import InputError, RunError
 from mcverify.evidence.records import Record
 from mcverify.model.claims import Claim
@@ -96,7 +97,7 @@ def _entry_for(record: Record, reader: Reader) -> str:
 @contextlib.contextmanager
 def open_trials(plan: Plan, folder: Path | None, options: Options) -> Iterator[Trials]:
     """The plan has one claim, and a few replicates of a few cells, by which a resumed run checks its code."""
-    with open_evaluators([(plan, folder)], options) as (evaluator,):
+    with open_evaluators([(with_fresh_draws(plan), folder)], options) as (evaluator,):
         journal = Journal(folder and folder / "journal", evaluator.is_resumed)
         evaluator.evaluate(list(plan.settings.values()), plan.replicates)
         evaluator.checkpoint()
