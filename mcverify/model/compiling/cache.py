@@ -82,14 +82,14 @@ class _Description:
         code = function.__code__
         defaults = function.__defaults__, tuple((function.__kwdefaults__ or {}).items())
         found = [self.of(item.values[-1], item.text.strip("` "), item.place) for item in references(function)]
-        found.append(self.of(defaults, f"a default of {code.co_name}", Place(code.co_filename, code.co_firstlineno)))
+        found.append(self.of(defaults, f"a default of {code.co_name}", Place.start_of(function)))
         return instructions_of(code), found
 
 
 def _keys(function: Function, slots: tuple[Any, ...], returns: Returns, driver: Driver, home: str) -> tuple[str, str]:
     """For the code, and for the reason that there is none, which names a line."""
     description, code = _Description(home), function.__code__
-    arguments = description.of(slots, f"an argument of {code.co_name}", Place(code.co_filename, code.co_firstlineno))
+    arguments = description.of(slots, f"an argument of {code.co_name}", Place.start_of(function))
     parts = description.of_function(function), arguments, returns, driver.__module__, driver.__qualname__
     key = hashlib.sha256(repr((parts, _compiler_digest())).encode()).hexdigest()
     places = [(item.__code__.co_filename, list(item.__code__.co_lines())) for item in description.functions]

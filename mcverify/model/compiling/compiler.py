@@ -102,7 +102,7 @@ def compile_loop(
 ) -> machine_code.MachineCode:
     """The machine code of the loop that `driver` makes around the function. Raises CannotCompile."""
     compilation = _Compilation(function, returns, home)
-    start = Place(function.__code__.co_filename, function.__code__.co_firstlineno)
+    start = Place.start_of(function)
     try:
         with deferring(), warnings.catch_warnings(action="ignore"):
             loop = driver(entry.evaluation(compilation.helper_for(function), slots, returns, compilation.helper_for))

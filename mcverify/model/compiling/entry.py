@@ -38,6 +38,14 @@ def pointer_at(address: Operand, dtype: NumbaType) -> Pointer:
     return Pointer(kind, site().builder.inttoptr(address.llvm, site().context.get_value_type(kind)))
 
 
+def array_at(data: Pointer, shape: list[Value]) -> Array:
+    """A read-only array in C's order, over memory that Python keeps alive."""
+    kind = types.Array(data.type.dtype, len(shape), "C", readonly=True)
+    fields = cgutils.create_struct_proxy(kind)(site().context, site().builder)
+    fields.data = data.llvm
+    return Array(kind, fields._getvalue()).view(shape)
+
+
 def _words(frame: Value) -> Iterator[Value]:
     for position in itertools.count():
         word = pointer_at(frame, types.int64)[position]
@@ -53,10 +61,7 @@ def _argument(slot: Any, words: Iterator[Value], helper_for: Callable[[Any], Any
     dtype = numpy_support.from_dtype(np.dtype(slot.dtype))
     if slot.ndim == 0:
         return reinterpreted(next(words), dtype) if dtype == types.float64 else cast(next(words), dtype)
-    kind = types.Array(dtype, slot.ndim, "C", readonly=True)
-    fields = cgutils.create_struct_proxy(kind)(site().context, site().builder)
-    fields.data = pointer_at(next(words), dtype).llvm
-    return Array(kind, fields._getvalue()).view([next(words) for _ in range(slot.ndim)])
+    return array_at(pointer_at(next(words), dtype), [next(words) for _ in range(slot.ndim)])
 
 
 def _widened(item: Operand) -> Operand:

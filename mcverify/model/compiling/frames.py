@@ -19,9 +19,8 @@ class Returns(NamedTuple):
 
     names: tuple[str, ...]
     are_arrays: tuple[bool, ...]
-    kind: str = (
-        "outcomes"  # in a comparison, "data" are handed to the loop as they are, and a method gives an "estimate"
-    )
+    # In a comparison, "data" are handed to the loop as they are, and a method gives an "estimate".
+    kind: str = "outcomes"
 
 
 class Frame:

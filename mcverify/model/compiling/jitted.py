@@ -10,6 +10,7 @@ from mcverify.model.compiling.references import (
     Reference,
     enclosing_variables,
     is_jitted,
+    python_of,
     reached,
     references,
     users_function,
@@ -25,7 +26,7 @@ def refresh(starts: list[Any], home: str) -> None:
         if is_jitted(item) and vars(item).get(_MADE_FROM) != (digest := digest_of(item.py_func)):
             item.recompile()
             vars(item)[_MADE_FROM] = digest
-        for reference in references(item.py_func if is_jitted(item) else item):
+        for reference in references(python_of(item)):
             ufunc = reference.values[-1]
             inner: Any = getattr(getattr(ufunc, "_dispatcher", None), "py_func", None)  # of numba.vectorize
             if users_function(inner, home) and vars(ufunc).setdefault(_MADE_FROM, digest_of(inner)) != digest_of(inner):

@@ -21,6 +21,10 @@ class Place(NamedTuple):
     file: str
     line: int
 
+    @classmethod
+    def start_of(cls, function: Function) -> "Place":
+        return cls(function.__code__.co_filename, function.__code__.co_firstlineno)
+
 
 class Reference(NamedTuple):
     """A global or an enclosing function's variable, with the attributes that are taken from it."""
@@ -88,12 +92,20 @@ def is_jitted(item: object) -> bool:
     return type(item).__module__.startswith("numba") and hasattr(item, "py_func")
 
 
+def python_of(item: Any) -> Any:
+    return item.py_func if is_jitted(item) else item
+
+
+def is_named_tuple(item: object) -> bool:
+    return isinstance(item, type) and issubclass(item, tuple) and hasattr(item, "_fields")
+
+
 def users_function(item: Any, home: str) -> Function | None:
     """The Python function behind a helper of the user's, which may be wrapped by Numba.
 
     `home` is the experiment's module, whose package is the user's even if it is installed.
     """
-    function = item.py_func if is_jitted(item) else item
+    function = python_of(item)
     if not isinstance(function, Function):
         return None
     module = str(function.__globals__.get("__name__", "__main__"))

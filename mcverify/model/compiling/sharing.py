@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.core import cgutils
 from numba.np import numpy_support
 
 from mcverify.kernels.library.emitting.arrays import Array, contiguous, copied
@@ -19,7 +18,6 @@ from mcverify.kernels.library.emitting.values import (
     as_value,
     call,
     each,
-    site,
     when,
 )
 from mcverify.kernels.library.language.numbers import leave_to_python_unless
@@ -28,7 +26,7 @@ from mcverify.kernels.random.replicate_loop import with_one_generator
 from mcverify.model.comparisons import forms
 from mcverify.model.comparisons.forms import Form, Group, Leaf
 from mcverify.model.comparisons.samples import CAPACITY, ENTRY, FRAME, HEAD, INDEX, IS_FULL, ORIGIN, USED, VALUES
-from mcverify.model.compiling.entry import pointer_at
+from mcverify.model.compiling.entry import array_at, pointer_at
 
 
 def _dtype(leaf: Leaf) -> NumbaType:
@@ -56,10 +54,7 @@ class _Column:
         values = self.values + self.index[0]
         if self.leaf.ndim == 0:
             return values[0]
-        kind = types.Array(_dtype(self.leaf), self.leaf.ndim, "C", readonly=True)
-        fields = cgutils.create_struct_proxy(kind)(site().context, site().builder)
-        fields.data = values.llvm
-        return copied(Array(kind, fields._getvalue()).view([self.index[1 + axis] for axis in range(self.leaf.ndim)]))
+        return copied(array_at(values, [self.index[1 + axis] for axis in range(self.leaf.ndim)]))
 
 
 def _columns(words: Pointer, form: Form, address: Value) -> list[_Column]:

@@ -3,8 +3,7 @@
 import contextlib
 import functools
 import time
-import warnings
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -41,13 +40,6 @@ _LEAST_FOR_LOOPS = 256
 _SMALLEST, _LARGEST = 2, 1 << 15
 
 _MOST_TRIES, _MOST_SECONDS = 100, 5.0  # to find a trial that does not raise
-
-
-@contextlib.contextmanager
-def quietly() -> Iterator[None]:
-    """For trials, whose warnings are not the run's."""
-    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), randomness.globals_seeded(1):
-        yield
 
 
 class Trial(NamedTuple):
@@ -96,7 +88,7 @@ def trial_of(function: Function, call: BatchCall) -> Trial:
     for first in range(_MOST_TRIES):
         rng = _MeasuringRng(first)
         try:
-            with quietly(), tracing(function, [rng]) as trace:
+            with randomness.quietly(), tracing(function, [rng]) as trace:
                 outcomes = call(rng)
         except (MemoryError, InputError):
             raise

@@ -2,7 +2,6 @@
 
 import math
 import threading
-import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -55,12 +54,7 @@ class Cells:
         names, watch, has_arrays = tuple(self.are_arrays), Stopwatch(), any(self.are_arrays.values())
         for replicate in range(_MOST_TRIES if has_arrays else 10):
             try:
-                with (
-                    np.errstate(all="ignore"),
-                    warnings.catch_warnings(action="ignore"),
-                    randomness.globals_seeded(1),
-                    watch.limiting(replicate, math.inf if has_arrays else _SECONDS_TO_GUESS),
-                ):
+                with randomness.quietly(), watch.limiting(replicate, math.inf if has_arrays else _SECONDS_TO_GUESS):
                     values = outcomes_in(self.function(Rng(np.uint64(0), replicate), **arguments), names)
                 return self._lengths_of(dict(zip(names, map(np.shape, values), strict=True)))
             except Stop:

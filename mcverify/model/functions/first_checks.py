@@ -69,7 +69,7 @@ class FirstChecks:
 
     def __init__(self, function: Function, held: Sequence[tuple[Any, Any]], generators: int, must_draw: bool) -> None:
         self.name, self.home = function.__name__, function.__module__ or "__main__"
-        self.start = Place(function.__code__.co_filename, function.__code__.co_firstlineno)
+        self.start = Place.start_of(function)
         self.held = held
         self.keys = [np.uint64(index + 1) for index in range(generators)]
         self.generators = list(map(Rng, self.keys))

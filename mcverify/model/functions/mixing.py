@@ -14,8 +14,9 @@ from mcverify.errors import InputError, describe_exception
 from mcverify.kernels.random.batched import Call, RowByRow
 from mcverify.kernels.random.rng import Rng
 from mcverify.model.compiling.references import Function
-from mcverify.model.functions.batch import ADVICE, FEW, BatchCall, Trial, quietly, trial_of
+from mcverify.model.functions.batch import ADVICE, FEW, BatchCall, Trial, trial_of
 from mcverify.model.functions.program import WrongOutcomes
+from mcverify.model.functions.randomness import quietly
 
 _SECONDS, _SECONDS_FOR_A_CELL = 0.5, 0.4
 # An event seldom changes with a small error, so many replicates are needed. A prime is unlikely to be a parameter too.

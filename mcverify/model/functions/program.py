@@ -101,8 +101,10 @@ class Program:
             length = self.lengths.get(name)
             if length is None:
                 column[row] = value if isinstance(value, float | int) else _number(name, value)
-            elif np.shape(value) == (length,):
-                column[row : row + length] = value
+            elif (array := np.asarray(value)).shape == (length,):
+                if array.dtype.kind == "c":  # NumPy would drop the imaginary parts
+                    raise WrongOutcomes(f"the outcome {name} must be an array of real numbers, not of {array.dtype}")
+                column[row : row + length] = array
             else:
                 raise WrongOutcomes(
                     f"the outcome {name} has the shape {np.shape(value)} in this replicate, and {length} values in "

@@ -5,6 +5,7 @@ import contextlib
 import pickle
 import random
 import types
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ from mcverify.model import reading
 from mcverify.model.compiling.hoisting import effects
 from mcverify.model.compiling.jitted import twin_of
 from mcverify.model.compiling.obstacles import quoted
-from mcverify.model.compiling.references import Function, Place, Reference, is_jitted, reached, references
+from mcverify.model.compiling.references import Function, Place, Reference, python_of, reached, references
 from mcverify.model.libraries import is_installed
 
 CURE = (
@@ -32,7 +33,7 @@ _HARMLESS = {"get_state", "getstate"}
 
 def _references(starts: Iterable[object], home: str) -> Iterator[Reference]:
     for item in reached(starts, home):
-        yield from references(item.py_func if is_jitted(item) else item)
+        yield from references(python_of(item))
 
 
 def refuse_other_generators(starts: Iterable[object], home: str) -> None:
@@ -53,9 +54,8 @@ def refuse_unseeded_generator(function: Function) -> None:
     """For a function that is run once, so that it cannot be compared with itself."""
     definition = reading.read(function.__code__).definition
     for call in effects.nodes_in(definition, ast.Call) if definition else ():
-        is_unseeded = effects.name_of(call.func) in ("default_rng", "RandomState", "Random") and not call.args
         is_shared = effects.name_of(call.func) == "rvs" and "random_state" not in [item.arg for item in call.keywords]
-        if (is_unseeded and not call.keywords) or is_shared:
+        if effects.is_unseeded(call) or is_shared:
             raise InputError(
                 f"{quoted(Place(function.__code__.co_filename, call.lineno))}\nThis gives other numbers in each "
                 "process. For a design that is drawn once, give a seed, as in np.random.default_rng(1)."
@@ -147,3 +147,10 @@ def globals_seeded(seed: int) -> Iterator[None]:
     finally:
         np.random.set_state(before[0])
         random.setstate(before[1])
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """For trials, whose warnings and global draws are not the run's."""
+    with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"), globals_seeded(1):
+        yield

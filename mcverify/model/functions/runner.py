@@ -14,7 +14,7 @@ from mcverify.model.compiling.cache import Codes, Driver
 from mcverify.model.compiling.frames import Frame, Returns
 from mcverify.model.compiling.hoisting.specialiser import AlwaysRaises, Specialiser
 from mcverify.model.compiling.obstacles import ONE_TYPE, CannotCompile
-from mcverify.model.compiling.references import Function, Place, Sources, is_jitted, reached
+from mcverify.model.compiling.references import Function, Place, Sources, python_of, reached
 from mcverify.model.experiment import Cell
 from mcverify.model.functions import randomness
 from mcverify.model.functions.first_checks import FirstChecks
@@ -94,7 +94,7 @@ class Runner:
             self.stay_plain()
         starts = [self.function, self.subject, *(value for case in cases[:1] for value in case.arguments.values())]
         for item in reached(starts, self.home):  # so that a worker has them all
-            self._sources.of(item.py_func if is_jitted(item) else item)
+            self._sources.of(python_of(item))
         obstacle = None
         try:
             programs = [self._program(case) for case in cases]
@@ -148,7 +148,7 @@ class Runner:
         names = list(inspect.signature(self.function, follow_wrapped=False).parameters)
         residual = specialiser.residual(self.function, case.arguments, self.varying)
         if residual is None and names[: len(self.varying)] != self.varying:
-            start = Place(self.function.__code__.co_filename, self.function.__code__.co_firstlineno)
+            start = Place.start_of(self.function)
             raise CannotCompile(start, "its source cannot be found", f"Put {', '.join(self.varying)} first.")
         function, values = residual or (self.function, [case.arguments[name] for name in names[len(self.varying) :]])
         frame = Frame(values, [case.lengths[name] for name in self.returns.names if name in case.lengths])

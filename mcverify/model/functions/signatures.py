@@ -12,7 +12,7 @@ import numpy as np
 import pydantic
 
 from mcverify.errors import InputError
-from mcverify.model.compiling.references import Function, is_jitted, reached, references
+from mcverify.model.compiling.references import Function, is_jitted, is_named_tuple, reached, references
 from mcverify.model.experiment import Outcome
 from mcverify.model.parameters import NoDraws, Parameters, arguments_of, field_for
 
@@ -104,10 +104,6 @@ def parameters_model(owner: str, arguments: Mapping[str, inspect.Parameter], unr
         raise InputError(f"the parameters of {owner} cannot be used: {error}") from None
 
 
-def _is_named_tuple(item: Any) -> bool:
-    return isinstance(item, type) and issubclass(item, tuple) and hasattr(item, "_fields")
-
-
 def _returned_type(function: Function) -> Any:
     """The return annotation or, without one, the only named tuple that the function mentions."""
     annotation = inspect.signature(function).return_annotation
@@ -119,7 +115,7 @@ def _returned_type(function: Function) -> Any:
             annotation = _EMPTY
     if annotation is not _EMPTY and annotation is not Any:
         return annotation
-    mentioned = {reference.values[-1] for reference in references(inner) if _is_named_tuple(reference.values[-1])}
+    mentioned = {reference.values[-1] for reference in references(inner) if is_named_tuple(reference.values[-1])}
     if len(mentioned) > 1:
         raise InputError(
             f"{function.__name__} must say what it returns: write def {function.__name__}(rng, ...) -> ThatClass"
@@ -131,7 +127,7 @@ def outcomes_of(function: Function) -> tuple[dict[str, Outcome], dict[str, bool 
     """Each outcome, and whether it is an array: None if its type is not given."""
     kind = _returned_type(function)
     hints = {"value": kind}
-    if _is_named_tuple(kind):
+    if is_named_tuple(kind):
         declared = typing.get_type_hints(kind, function.__globals__, include_extras=True)
         hints = {name: declared.get(name, _EMPTY) for name in kind._fields}
     elif (typing.get_origin(kind) or kind) in (tuple, dict):

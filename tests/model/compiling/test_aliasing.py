@@ -308,18 +308,79 @@ def list_within_a_sum_of_lists(rng, n=3):
     return np.full(n, inner[0])
 
 
+def list_added_to_a_list(rng, n=3):
+    inner, rows = [1.0], [[rng.random()]]
+    rows += [inner]
+    rows[1][0] = 4.0
+    return np.full(n, inner[0] + rng.random())
+
+
+def array_of_no_dimensions(rng, n=3):
+    total = np.array(0.0)
+    alias = total
+    total += rng.random()
+    return np.full(n, alias)
+
+
+def cleaned_in_place(rng, n=3):
+    x = np.array([np.nan, 1, 2])
+    if rng.random() < 0.5:
+        np.nan_to_num(x, copy=False)
+    return x
+
+
+def list_that_grows_in_its_loop(rng, n=3):
+    names, total = ["a", "b"], 0.0
+    for _ in names:
+        total += rng.random()
+        if len(names) < n:
+            names.append("c")
+    return np.full(n, total)
+
+
+def unseeded_in_a_rare_branch(rng, n=3):
+    return rng.random(n) + (np.random.default_rng().normal() if rng.random() < 0.3 else 0.0)
+
+
+def default_that_draws(rng, n=3):
+    def moved(x, by=rng.random()):  # noqa: B008
+        return x + by
+
+    return moved(rng.random(n))
+
+
+def default_that_is_changed(rng, n=3):
+    def counted(counts=np.zeros(n)):  # noqa: B008
+        counts[0] += 1
+        return counts
+
+    counted()
+    return counted() + rng.random()
+
+
+def default_changed_from_outside(rng, n=3):
+    shift = np.zeros(n)
+
+    def moved(x, by=shift):
+        return x + by
+
+    shift[0] = 2.0
+    return moved(rng.random(n))
+
+
 COMPILED = [
     one_row_twice, lists_changed_by_a_loop, rows_changed_by_a_loop, row_kept_from_a_loop, window_of_random_length,
     row_by_a_named_slice, inner_function_and_an_alias, inner_function_and_a_helper, default_of_a_lambda,
     index_assigned_with_its_item, operand_changed_by_a_later_one, pair_as_an_index, subsets_as_numbers,
     rows_of_a_list_are_joined, any_and_all_stop_drawing, frozen_law_by_other_names, frozen_normal_vector,
     part_of_a_helpers_argument, assigned_by_an_inner_function, inner_function_assigns_a_known_value,
-    starts_from_a_global, tables_that_are_only_read, list_within_a_sum_of_lists,
+    starts_from_a_global, tables_that_are_only_read, list_within_a_sum_of_lists, list_added_to_a_list,
 ]  # fmt: skip
 OTHERS = [
     field_of_an_object, field_of_a_namespace, parameter_of_a_frozen_law, global_scratch, bound_method,
     closure_with_a_state, generator_in_a_list, returned_with_its_view, frozen_law_as_an_argument, output_by_position,
-    global_list, global_list_in_a_helper,
+    global_list, global_list_in_a_helper, array_of_no_dimensions, cleaned_in_place, list_that_grows_in_its_loop,
+    unseeded_in_a_rare_branch, default_that_draws, default_that_is_changed, default_changed_from_outside,
 ]  # fmt: skip
 
 

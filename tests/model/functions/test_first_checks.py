@@ -189,3 +189,12 @@ def test_a_loop_that_would_take_python_minutes_is_not_waited_for():
         return total / steps
 
     assert outcomes(mc.run(long_walk, replicates=1, threads=1))["value"]["mean"] == pytest.approx(0.5, abs=1e-3)
+
+
+def test_an_array_of_complex_numbers_is_no_outcome():
+    @mc.experiment(compile=False)
+    def roots(rng) -> np.ndarray:
+        return np.roots([1, rng.random(), 1])
+
+    with pytest.raises(mc.InputError, match="real numbers, not of complex128"):
+        mc.run(roots, replicates=10, threads=1)

@@ -110,12 +110,18 @@ def name_of(callee: ast.expr) -> str:
     return callee.attr if isinstance(callee, ast.Attribute) else getattr(callee, "id", "")
 
 
+def is_unseeded(call: ast.Call) -> bool:
+    """Whether it makes a generator that gives other numbers each time."""
+    return name_of(call.func) in ("default_rng", "RandomState", "Random") and not call.args and not call.keywords
+
+
 def changed_by(call: ast.Call, is_method: bool) -> list[ast.expr]:
     """The expressions whose objects a library's call changes."""
     changed = [keyword.value for keyword in call.keywords if keyword.arg == "out"]
     if is_method and isinstance(call.func, ast.Attribute) and call.func.attr in CHANGING_METHODS:
         return [*changed, call.func.value]
-    return changed + call.args[:1] if name_of(call.func) in CHANGING_FUNCTIONS else changed
+    is_in_place = name_of(call.func) == "nan_to_num" and any(keyword.arg == "copy" for keyword in call.keywords)
+    return changed + call.args[:1] if is_in_place or name_of(call.func) in CHANGING_FUNCTIONS else changed
 
 
 @functools.lru_cache(maxsize=1 << 10)

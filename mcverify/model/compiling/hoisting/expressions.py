@@ -15,7 +15,7 @@ from mcverify.model.compiling.hoisting.covariances import with_factor
 from mcverify.model.compiling.hoisting.known import Known
 from mcverify.model.compiling.hoisting.lifting import CannotLift, Lifter, Use
 from mcverify.model.compiling.obstacles import CannotCompile
-from mcverify.model.compiling.references import ABSENT, Function, users_function
+from mcverify.model.compiling.references import ABSENT, Function, is_named_tuple, users_function
 
 _OPTIONS = {"axis", "axes", "ndmin"}  # whole numbers that decide a type
 _EAGER = (sum, max, min, sorted, list, np.fromiter)  # these read all of a generator
@@ -94,9 +94,18 @@ class Expressions:
         twin = copy.deepcopy(arguments)
         for argument in effects.nodes_in(twin, ast.arg):
             argument.annotation = None
-        twin.defaults = [self.rewrite(default, Use.KEPT) for default in arguments.defaults]
-        twin.kw_defaults = [self.rewrite(default, Use.KEPT) for default in arguments.kw_defaults]
+        twin.defaults = list(map(self._default, arguments.defaults))
+        twin.kw_defaults = [default and self._default(default) for default in arguments.kw_defaults]
         return twin
+
+    def _default(self, node: ast.expr) -> Any:
+        """Numba computes a default again at each call, so it must be a value that nothing changes."""
+        value = self.value_of(node)
+        if value is ABSENT or mutables.holds_containers(value):
+            reason = "the default of an inner function must be a number or an array that depends only on the parameters"
+            raise CannotCompile(self.known.place_of(node), reason, "Pass it in each call.")
+        self.captured.update(self.sharing(value))
+        return self.rewrite(node)
 
     def changes_a_global(self, node: ast.AST) -> CannotCompile:
         cure = "Make the array or the list inside the function, or take a copy of it."
@@ -120,7 +129,7 @@ class Expressions:
     def _is_changed_through(self, node: ast.expr, root: str | None) -> bool:
         """Whether it, or a variable that gets it or its items, is changed."""
         assignments = effects.nodes_in(self.known.definition, ast.Assign)
-        targets = [item for item in assignments if node in effects.nodes_in(item.value, type(node))]
+        targets = [item for item in assignments if node in ast.walk(item.value)]
         names = frozenset([root]).union(*map(effects.bound, [*targets, self._targets.get(node, node)]))
         return not names.isdisjoint(self.known.changed)
 
@@ -260,8 +269,7 @@ class Expressions:
             if call := self._call_to_own(unbound, callee.__func__, keywords):
                 return call
         helper = users_function(callee, self.known.home)
-        is_record = isinstance(callee, type) and issubclass(callee, tuple) and hasattr(callee, "_fields")
-        if (helper or is_record) and (call := self._call_to_own(node, helper or callee, keywords)):
+        if (helper or is_named_tuple(callee)) and (call := self._call_to_own(node, helper or callee, keywords)):
             return call
         is_viewing = effects.name_of(node.func) in effects.VIEWING
         is_library = not helper and (callee is not ABSENT or is_method)
@@ -365,7 +373,7 @@ def _thawed(frozen: Any) -> tuple[Any, dict[str, Any]]:
     law = getattr(scipy.stats, frozen.dist.name, None)
     if type(law) is not type(frozen.dist):
         raise CannotLift
-    names = [*(frozen.dist.shapes or "").replace(",", " ").split(), "loc", "scale"]
+    names = [*(getattr(law, "shapes", None) or "").replace(",", " ").split(), "loc", "scale"]
     return law, dict(zip(names, frozen.args, strict=False)) | frozen.kwds
 
 

@@ -92,7 +92,7 @@ class Known:
         return isinstance(call.func, ast.Attribute) and not isinstance(self.named_by(call.func.value), types.ModuleType)
 
     def _may_be_called(self, call: ast.Call, is_own: Callable[[ast.expr], bool]) -> bool:
-        if not all(map(is_own, effects.changed_by(call, self.is_method(call)))):
+        if effects.is_unseeded(call) or not all(map(is_own, effects.changed_by(call, self.is_method(call)))):
             return False
         callee = self.named_by(call.func)
         if callee is ABSENT:  # a method of what another call returns

@@ -75,7 +75,7 @@ def holds_a_state(value: object) -> bool:
 
 def _overlap(first: object, second: object) -> bool:
     are_arrays = isinstance(first, np.ndarray) and isinstance(second, np.ndarray)
-    return first is second or (are_arrays and np.may_share_memory(first, second))  # type: ignore[arg-type]
+    return first is second or (are_arrays and np.may_share_memory(first, second))
 
 
 def shows_changes_to(value: object, other: object) -> bool:

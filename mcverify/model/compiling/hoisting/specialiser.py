@@ -207,6 +207,9 @@ class _Walk:
             self.known.forget(name)
 
     def _give_up_on(self, names: Sequence[str], statement: ast.AST) -> None:
+        if names[1:] and all(getattr(self.known.scope.get(name), "shape", None) == () for name in names):
+            reason = f"`{names[0]}` and `{names[1]}` are one array of no dimensions"  # two numbers, to compiled code
+            raise CannotCompile(self.known.place_of(statement), reason, "Use a number.")
         if given := [name for name in names if name in self.known.borrowed]:
             if self.is_helper:
                 raise Varies(*given)
@@ -252,7 +255,8 @@ class _Walk:
                 twin.value = rewrite(value, Use.READ if is_stored else Use.KEPT)
                 twin.targets = list(map(rewrite, targets))
             case ast.AugAssign(target, _, value):
-                twin.target, twin.value = rewrite(target), rewrite(value)
+                use = Use.KEPT if isinstance(value, ast.List) else Use.READ  # a list that grows keeps the new items
+                twin.target, twin.value = rewrite(target), rewrite(value, use)
             case ast.Return(value):
                 twin.value = rewrite(value, Use.KEPT)
             case ast.Expr(value):

@@ -58,6 +58,8 @@ def turns_of(loop: ast.For, iterable: Any, known: Known, is_peeled: bool) -> lis
         or not isinstance(iterable, Iterable)
     ):
         return None
+    if isinstance(iterable, list) and effects.root_of(loop.iter) in effects.changed_in(loop):  # it may grow as it goes
+        return None
     if isinstance(iterable, range):
         if not is_peeled or not iterable:
             return None
