@@ -4,19 +4,39 @@ Its state is a few globals, and each thread loads a copy of the code, so nothing
 waits in a list of its size. Every block is also on one chain, so that all can be freed after an exception, which
 Numba's own code would leak.
 
-A block starts with Numba's MemInfo, and its data follow on the next cache line:
-
-    0 references   8 destructor   16 its argument, or the next free block   24 data   32 bytes   40 its kind
-    48 the next block of the chain   56 the free list of its size   -8 what malloc returned
-
-The kind is 1 for an array, 2 for a block that may have a destructor, and 0 for an array that a kernel has returned,
-which is Numba's own.
+A block starts with Numba's MemInfo, whose first word counts its references. Its data follow on the next cache line.
 """
+
+import re
 
 RELEASE = "mcverify_release"  # int64(): frees everything, and says whether an allocation has failed
 NUMBAS_FREE = "mcverify_numbas_free"  # the loader must define it
 
-RUNTIME = """
+_OFFSETS = {
+    "raw": -8,  # what malloc returned
+    "destructor": 8,
+    "argument": 16,  # of the destructor
+    "next_free": 16,  # while the block waits in its list
+    "data": 24,
+    "bytes": 32,
+    "kind": 40,  # 1 for an array, 2 if it may have a destructor, 0 for an array of Numba's that a kernel has returned
+    "chain": 48,
+    "list": 56,  # of the free blocks of its size
+}
+
+
+def _with_fields(text: str) -> str:
+    """Lets a line end in `%block->field`, for the address of that field."""
+
+    def expanded(line: re.Match[str]) -> str:
+        start, block, field = line.groups()
+        address = f"%at.{line.start()}"
+        return f"  {address} = getelementptr i8, ptr {block}, i64 {_OFFSETS[field]}\n{start}{address}"
+
+    return re.sub(r"^(.* )(%\w+)->(\w+)$", expanded, text, flags=re.MULTILINE)
+
+
+RUNTIME = _with_fields("""
 define void @NRT_incref(ptr %block) alwaysinline {
   %is_null = icmp eq ptr %block, null
   br i1 %is_null, label %done, label %count
@@ -39,9 +59,8 @@ count:
   %is_last = icmp eq i64 %new, 0
   br i1 %is_last, label %free, label %done
 free:
-  %at_mark = getelementptr i8, ptr %block, i64 40
-  %mark = load i64, ptr %at_mark
-  %is_plain = icmp eq i64 %mark, 1
+  %kind = load i64, ptr %block->kind
+  %is_plain = icmp eq i64 %kind, 1
   br i1 %is_plain, label %plain, label %other
 plain:
   call void @set_aside(ptr %block)
@@ -54,8 +73,7 @@ done:
 }
 
 define ptr @NRT_MemInfo_data_fast(ptr %block) alwaysinline {
-  %at_data = getelementptr i8, ptr %block, i64 24
-  %data = load ptr, ptr %at_data
+  %data = load ptr, ptr %block->data
   ret ptr %data
 }
 
@@ -86,19 +104,14 @@ link:
   %aligned = and i64 %beyond, -64
   %skip = sub i64 %aligned, %address
   %block = getelementptr i8, ptr %raw, i64 %skip
-  %at_raw = getelementptr i8, ptr %block, i64 -8
-  store ptr %raw, ptr %at_raw
-  %at_chain = getelementptr i8, ptr %block, i64 48
+  store ptr %raw, ptr %block->raw
   %others = load ptr, ptr @chain
-  store ptr %others, ptr %at_chain
+  store ptr %others, ptr %block->chain
   store ptr %block, ptr @chain
-  %at_list = getelementptr i8, ptr %block, i64 56
   %list = getelementptr ptr, ptr @free_lists, i64 %class
-  store ptr %list, ptr %at_list
-  %at_destructor = getelementptr i8, ptr %block, i64 8
-  store ptr null, ptr %at_destructor
-  %at_mark = getelementptr i8, ptr %block, i64 40
-  store i64 1, ptr %at_mark
+  store ptr %list, ptr %block->list
+  store ptr null, ptr %block->destructor
+  store i64 1, ptr %block->kind
   ret ptr %block
 }
 
@@ -112,8 +125,7 @@ entry:
   %is_empty = icmp eq ptr %waiting, null
   br i1 %is_empty, label %grow, label %reuse
 reuse:
-  %at_next = getelementptr i8, ptr %waiting, i64 16
-  %next = load ptr, ptr %at_next
+  %next = load ptr, ptr %waiting->next_free
   store ptr %next, ptr %list
   br label %start
 grow:
@@ -125,9 +137,8 @@ fail:
 start:
   %block = phi ptr [%waiting, %reuse], [%fresh, %grow]
   store i64 1, ptr %block
-  %at_data = getelementptr i8, ptr %block, i64 24
   %data = getelementptr i8, ptr %block, i64 64
-  store ptr %data, ptr %at_data
+  store ptr %data, ptr %block->data
   ret ptr %block
 }
 
@@ -141,12 +152,9 @@ define ptr @NRT_MemInfo_alloc_dtor(i64 %bytes, ptr %destructor) noinline {
   %is_null = icmp eq ptr %block, null
   br i1 %is_null, label %done, label %describe
 describe:
-  %at_destructor = getelementptr i8, ptr %block, i64 8
-  store ptr %destructor, ptr %at_destructor
-  %at_bytes = getelementptr i8, ptr %block, i64 32
-  store i64 %bytes, ptr %at_bytes
-  %at_mark = getelementptr i8, ptr %block, i64 40
-  store i64 2, ptr %at_mark
+  store ptr %destructor, ptr %block->destructor
+  store i64 %bytes, ptr %block->bytes
+  store i64 2, ptr %block->kind
   br label %done
 done:
   ret ptr %block
@@ -158,18 +166,14 @@ define ptr @NRT_MemInfo_alloc(i64 %bytes) {
 }
 
 define internal void @destroy(ptr %block) alwaysinline {
-  %at_destructor = getelementptr i8, ptr %block, i64 8
-  %destructor = load ptr, ptr %at_destructor
+  %destructor = load ptr, ptr %block->destructor
   %has_none = icmp eq ptr %destructor, null
   br i1 %has_none, label %done, label %run
 run:
-  store ptr null, ptr %at_destructor
-  %at_argument = getelementptr i8, ptr %block, i64 16
-  %argument = load ptr, ptr %at_argument
-  %at_data = getelementptr i8, ptr %block, i64 24
-  %data = load ptr, ptr %at_data
-  %at_bytes = getelementptr i8, ptr %block, i64 32
-  %bytes = load i64, ptr %at_bytes
+  store ptr null, ptr %block->destructor
+  %argument = load ptr, ptr %block->argument
+  %data = load ptr, ptr %block->data
+  %bytes = load i64, ptr %block->bytes
   call void %destructor(ptr %data, i64 %bytes, ptr %argument)
   br label %done
 done:
@@ -177,26 +181,23 @@ done:
 }
 
 define void @NRT_MemInfo_call_dtor(ptr %block) noinline {
-  %at_mark = getelementptr i8, ptr %block, i64 40
-  %mark = load i64, ptr %at_mark
-  %is_ours = icmp ne i64 %mark, 0
+  %kind = load i64, ptr %block->kind
+  %is_ours = icmp ne i64 %kind, 0
   br i1 %is_ours, label %ours, label %numbas
 numbas:
   call void @mcverify_numbas_free(ptr %block)
   ret void
 ours:
   call void @destroy(ptr %block)
-  store i64 1, ptr %at_mark
+  store i64 1, ptr %block->kind
   call void @set_aside(ptr %block)
   ret void
 }
 
 define internal void @set_aside(ptr %block) alwaysinline {
-  %at_list = getelementptr i8, ptr %block, i64 56
-  %list = load ptr, ptr %at_list
+  %list = load ptr, ptr %block->list
   %next = load ptr, ptr %list
-  %at_next = getelementptr i8, ptr %block, i64 16
-  store ptr %next, ptr %at_next
+  store ptr %next, ptr %block->next_free
   store ptr %block, ptr %list
   ret void
 }
@@ -234,10 +235,8 @@ free:
 
 define ptr @NRT_MemInfo_varsize_alloc(ptr %block, i64 %bytes) noinline {
   %data = call ptr @NRT_Allocate(i64 %bytes)
-  %at_data = getelementptr i8, ptr %block, i64 24
-  store ptr %data, ptr %at_data
-  %at_bytes = getelementptr i8, ptr %block, i64 32
-  store i64 %bytes, ptr %at_bytes
+  store ptr %data, ptr %block->data
+  store i64 %bytes, ptr %block->bytes
   ret ptr %data
 }
 
@@ -248,8 +247,7 @@ define ptr @NRT_MemInfo_new_varsize_dtor(i64 %bytes, ptr %destructor) noinline {
 fail:
   ret ptr null
 items:
-  %at_argument = getelementptr i8, ptr %block, i64 16
-  store ptr %destructor, ptr %at_argument
+  store ptr %destructor, ptr %block->argument
   %data = call ptr @NRT_MemInfo_varsize_alloc(ptr %block, i64 %bytes)
   %has_no_data = icmp eq ptr %data, null
   %result = select i1 %has_no_data, ptr null, ptr %block
@@ -262,10 +260,8 @@ define ptr @NRT_MemInfo_new_varsize(i64 %bytes) {
 }
 
 define ptr @NRT_MemInfo_varsize_realloc(ptr %block, i64 %bytes) noinline {
-  %at_data = getelementptr i8, ptr %block, i64 24
-  %old = load ptr, ptr %at_data
-  %at_bytes = getelementptr i8, ptr %block, i64 32
-  %old_bytes = load i64, ptr %at_bytes
+  %old = load ptr, ptr %block->data
+  %old_bytes = load i64, ptr %block->bytes
   %new = call ptr @NRT_MemInfo_varsize_alloc(ptr %block, i64 %bytes)
   %is_null = icmp eq ptr %new, null
   br i1 %is_null, label %done, label %move
@@ -280,11 +276,10 @@ done:
 
 define void @NRT_MemInfo_varsize_free(ptr %block, ptr %data) noinline {
   call void @NRT_Free(ptr %data)
-  %at_data = getelementptr i8, ptr %block, i64 24
-  %current = load ptr, ptr %at_data
+  %current = load ptr, ptr %block->data
   %is_current = icmp eq ptr %current, %data
   %left = select i1 %is_current, ptr null, ptr %current
-  store ptr %left, ptr %at_data
+  store ptr %left, ptr %block->data
   ret void
 }
 
@@ -299,26 +294,22 @@ visit:
   %is_visited = icmp eq ptr %live, null
   br i1 %is_visited, label %sweep, label %inspect
 inspect:
-  %at_destructor = getelementptr i8, ptr %live, i64 8
-  %destructor = load ptr, ptr %at_destructor
+  %destructor = load ptr, ptr %live->destructor
   %is_list = icmp eq ptr %destructor, @free_items
   br i1 %is_list, label %advance, label %finish
 finish:
   call void @destroy(ptr %live)
   br label %advance
 advance:
-  %at_next_live = getelementptr i8, ptr %live, i64 48
-  %next_live = load ptr, ptr %at_next_live
+  %next_live = load ptr, ptr %live->chain
   br label %visit
 sweep:
   %block = phi ptr [%first, %visit], [%next, %free]
   %is_swept = icmp eq ptr %block, null
   br i1 %is_swept, label %done, label %free
 free:
-  %at_next = getelementptr i8, ptr %block, i64 48
-  %next = load ptr, ptr %at_next
-  %at_raw = getelementptr i8, ptr %block, i64 -8
-  %raw = load ptr, ptr %at_raw
+  %next = load ptr, ptr %block->chain
+  %raw = load ptr, ptr %block->raw
   call void @free(ptr %raw)
   br label %sweep
 done:
@@ -327,4 +318,4 @@ done:
   store i64 0, ptr @has_failed
   ret i64 %has_failed
 }
-"""
+""")
