@@ -153,7 +153,8 @@ def loop_types(ufunc: np.ufunc, given: Sequence[Any]) -> list[NumbaType]:
 def in_types(ufunc: np.ufunc, kinds: Sequence[NumbaType], *items: Value) -> Operand:
     """For the types that `loop_types` gave."""
     if ufunc is np.power and not isinstance(kinds[0], types.Complex):  # before a constant exponent is converted
-        return real_power(*items) if kinds[0] == types.float64 else cast(whole_power(*items), kinds[-1])
+        base, exponent = items
+        return real_power(base, exponent) if kinds[0] == types.float64 else cast(whole_power(base, exponent), kinds[-1])
     special = _ON_REALS if kinds[0] == types.float64 else _ON_WHOLES if isinstance(kinds[0], types.Integer) else {}
     versions = {} if isinstance(kinds[0], types.Complex) else _ON_ANY | special
     return cast(versions.get(ufunc, functools.partial(call, ufunc))(*map(cast, items, kinds)), kinds[-1])

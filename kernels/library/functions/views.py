@@ -46,7 +46,7 @@ def _in_order(array: Array) -> Array:
         return array
     shared = array.view(array.shape)
     axes = zip(array.shape, array.steps, shared.steps, strict=True)
-    is_scattered = sum((length != 1) & (step != wanted) for length, step, wanted in axes) > 0
+    is_scattered: Operand = sum((length != 1) & (step != wanted) for length, step, wanted in axes) > 0
     spare = empty([select(is_scattered, array.size, 0)], array.dtype).view(array.shape)
     with when(is_scattered):
         spare[()] = array
