@@ -17,6 +17,8 @@ from mcverify.model.compiling.references import enclosing_variables
 from mcverify.model.libraries import is_installed
 
 _CONTAINERS = (list, set, dict, collections.deque)
+_COLLECTIONS, _PROTECTABLE = (*_CONTAINERS, tuple), (*_CONTAINERS, np.ndarray)
+_CHANGEABLE, _FIXED = (*_PROTECTABLE, types.CellType, *STATEFUL), (int, float, str)
 
 
 def is_users_object(value: object) -> bool:
@@ -35,7 +37,7 @@ def _assigns_outside(function: types.FunctionType) -> bool:
 
 
 def _members(value: Any) -> Iterable[object]:
-    if isinstance(value, (*_CONTAINERS, tuple)):
+    if isinstance(value, _COLLECTIONS):
         return value.values() if isinstance(value, dict) else value
     if isinstance(value, types.FunctionType):
         if is_installed(str(value.__module__)):
@@ -51,10 +53,10 @@ def _members(value: Any) -> Iterable[object]:
 
 
 def _parts(value: object, depth: int = 5) -> Iterator[object]:
-    if isinstance(value, (np.ndarray, *_CONTAINERS, types.CellType, *STATEFUL)):
+    if type(value) is not tuple and isinstance(value, _CHANGEABLE):
         yield value
     for member in _members(value) if depth else ():
-        if not isinstance(member, int | float | str):
+        if not isinstance(member, _FIXED):
             yield from _parts(member, depth - 1)
 
 
@@ -70,7 +72,7 @@ def holds_containers(value: object) -> bool:
 
 def holds_a_state(value: object) -> bool:
     """A generator, an iterator or a closure's counter, which `unchanged` cannot protect."""
-    return not all(isinstance(part, (np.ndarray, *_CONTAINERS)) for part in _parts(value))
+    return not all(isinstance(part, _PROTECTABLE) for part in _parts(value))
 
 
 def _overlap(first: object, second: object) -> bool:
