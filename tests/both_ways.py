@@ -36,7 +36,7 @@ def share_compiled(function, replicates=60, **arguments):
     program, finished = program_of(function, **arguments), 0
     for replicate in range(replicates):
         out = np.empty((len(program.rows), 1))
-        if program.fill_compiled([buffered.new_state(KEY, replicate)], replicate, 1, out):
+        if program.fill_compiled(buffered.new_state(KEY, replicate), replicate, 1, out):
             expected = in_python(function, replicate, program.arguments)
             assert expected is not None, f"Python raises in replicate {replicate}"
             np.testing.assert_allclose(out[:, 0], expected, rtol=1e-12, atol=1e-13, err_msg=f"replicate {replicate}")

@@ -1,4 +1,4 @@
-"""The loops that run a user's compiled function once for each replicate."""
+"""The loop that runs a user's compiled function once for each replicate."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,36 +6,26 @@ from typing import Any
 from mcverify.kernels.random import buffered
 from mcverify.kernels.random.generator.compiled import rng_at
 
-# evaluate(frame, generators, address, stride) calls the function, and writes its outcomes `stride` bytes apart.
+# evaluate(frame, (rng,), address, stride) calls the function, and writes its outcomes `stride` bytes apart.
 Evaluate = Callable[[int, tuple[Any, ...], int, int], None]
 
 
-def _loop(evaluate: Evaluate, has_second: bool) -> Callable[..., int]:
-    def loop(frame: int, state: int, second: int, first: int, stop: int, out: int, stride: int) -> int:
-        while first < stop:
-            lanes = buffered.prefetch(state, first, stop - first)
-            widths = second_widths = buffered.widths_of(state)
-            if has_second:
-                lanes = buffered.prefetch(second, first, lanes)
-                second_widths = buffered.widths_of(second)
+def over_replicates(evaluate: Evaluate) -> Callable[..., int]:
+    """`marks` is the address of a word for each replicate, for `catching`. With 0, every exception ends the loop."""
+    from mcverify.kernels.library.language.raising import catching  # slow to import, and a warm start needs none
+
+    attempt = catching(evaluate)
+
+    def loop(frame: int, state: int, first: int, stop: int, out: int, stride: int, marks: int) -> int:
+        done = 0
+        while first + done < stop:
+            lanes = buffered.prefetch(state, first + done, stop - first - done)
+            widths = buffered.widths_of(state)
             for lane in range(lanes):
-                buffered.begin(state, first + lane, lane, widths)
-                if has_second:
-                    buffered.begin(second, first + lane, lane, second_widths)
-                    evaluate(frame, (rng_at(state), rng_at(second)), out + 8 * lane, stride)
-                    buffered.finish(second)
-                else:
-                    evaluate(frame, (rng_at(state),), out + 8 * lane, stride)
+                buffered.begin(state, first + done + lane, lane, widths)
+                attempt(marks, done + lane, frame, (rng_at(state),), out + 8 * (done + lane), stride)
                 buffered.finish(state)
-            first, out = first + lanes, out + 8 * lanes
+            done += lanes
         return 0
 
     return loop
-
-
-def with_one_generator(evaluate: Evaluate) -> Callable[..., int]:
-    return _loop(evaluate, has_second=False)
-
-
-def with_two_generators(evaluate: Evaluate) -> Callable[..., int]:
-    return _loop(evaluate, has_second=True)

@@ -106,8 +106,7 @@ def replay(
     model = _experiment(result, experiment)
     setting, replicate = _setting(result, record, model), int(replicate)
     with single_threaded_blas():
-        unready = JobMaker(model, model.simulation, manifest.seed)
-        maker = JobMaker(model, model.ready([unready.cell(setting, record)], manifest.mode), manifest.seed)
+        maker = JobMaker(model, model.ready([setting.parameters], manifest.mode), manifest.seed)
         if reason := spot_check(maker, [record], {record.id: setting}, manifest, [record.id]):
             raise _would_differ(result, reason)
         methods = tuple(method for method in record.method_keys if method in maker.method_keys)

@@ -143,8 +143,7 @@ class Evaluator:
 
     def _ready_code(self, mode: str | None) -> None:
         experiment, seed = self.plan.experiment, self.plan.study.seed
-        unready = JobMaker(experiment, experiment.simulation, seed)
-        cells = [unready.cell(self.settings[name], record) for name, record in self.run.records.items()]
+        cells = [setting.parameters for setting in self.settings.values()]
         with data_files.noting_reads(experiment.files_read) if self.plan.identity.digest else contextlib.nullcontext():
             simulation = experiment.ready(cells, mode)
         if self._folder:

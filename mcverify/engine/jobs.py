@@ -83,9 +83,6 @@ class JobMaker:
         (done,) = Worker(self.simulation, slots=1).run([job], seconds)
         return done.rows[0]._replace(values=np.hstack([block.values for block in done.rows]))
 
-    def cell(self, setting: Setting, record: Record) -> Cell:
-        return self.job(record.id, setting, tuple(record.ranges), self.method_keys, spans.span(0, 1)).cell
-
     def groups(self, records: Iterable[Record], settings: Mapping[str, Setting]) -> list[list[Record]]:
         """The cells, by the simulation that they need."""
         found: dict[object, list[Record]] = {}

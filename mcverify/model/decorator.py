@@ -8,7 +8,7 @@ from mcverify.errors import InputError
 from mcverify.kernels import revisions
 from mcverify.kernels.random.batched import BatchRng, RowByRow
 from mcverify.model.compiling.references import Function
-from mcverify.model.experiment import Cell, Experiment, InPython, Simulation
+from mcverify.model.experiment import Experiment, InPython, Simulation
 from mcverify.model.functions import batch as batches
 from mcverify.model.functions import randomness, signatures
 from mcverify.model.functions.cells import Cells
@@ -101,7 +101,7 @@ class FunctionExperiment(Experiment):
         kept = {name: getattr(self.simulation, name) for name in ("__doc__", "__module__", "file", "read_only_for")}
         return type(self.name, (self._simulation_class,), kept | members)
 
-    def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
+    def ready(self, cells: Sequence[Parameters], mode: str | None) -> type[Simulation]:
         if (identity := self.identity()).digest != self._digest:
             self.reset(identity)
         source: Cells = self.simulation.cells  # type: ignore[attr-defined]
@@ -135,7 +135,7 @@ class BatchExperiment(FunctionExperiment):
     def _runner(self, cells: Cells) -> Runner:
         return Runner(cast(Function, batches.one_replicate), cells.returns(), compile=False, subject=self.function)
 
-    def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
+    def ready(self, cells: Sequence[Parameters], mode: str | None) -> type[Simulation]:
         simulation: Any = super().ready(cells, mode)
         chosen = some_of(cells)
         if (request := repr((self._digest, chosen))) not in self._unmixed:

@@ -304,10 +304,10 @@ class Experiment:
         """One replicate as a plain function of its generator, on which declarations are tested, if there is one."""
         return None
 
-    def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
+    def ready(self, cells: Sequence[Parameters], mode: str | None) -> type[Simulation]:
         """Check and compile the code as it now is, before anything is written. Returns the class that runs it.
 
-        `mode` is that of the stored run which is being resumed or replayed, if there is one.
+        `cells` has each cell's parameters. `mode` is that of the stored run which is being resumed or replayed, if any.
         """
         return self.simulation
 

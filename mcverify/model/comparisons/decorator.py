@@ -15,7 +15,7 @@ from mcverify.model.comparisons.outcomes import OUTCOMES, UNTALLIED
 from mcverify.model.comparisons.readying import Readier
 from mcverify.model.comparisons.runners import BatchDataRunner, DataRunner
 from mcverify.model.comparisons.simulation import ComparisonSimulation, Part
-from mcverify.model.experiment import Cell, Experiment, Simulation, Terms
+from mcverify.model.experiment import Experiment, Simulation, Terms
 from mcverify.model.functions import randomness, signatures
 from mcverify.model.functions.arguments import Arguments, Preparation
 from mcverify.model.functions.batch import FEW
@@ -164,7 +164,7 @@ class Comparison(Experiment):
     def method_descriptions(self) -> dict[str, str]:
         return {name: " ".join((code.function.__doc__ or "").split()) for name, code in self._methods.items()}
 
-    def ready(self, cells: Sequence[Cell], mode: str | None) -> type[Simulation]:
+    def ready(self, cells: Sequence[Parameters], mode: str | None) -> type[Simulation]:
         methods, codes, optional = self.methods(), list(self._methods.values()), self._of_methods()
         preparations = [self.preparation, *(code.preparation for code in codes)]
         inspect_code([self.function, *(code.function for code in codes), *preparations], self.function.__module__)

@@ -78,9 +78,7 @@ class Listener:
         except SystemExit as error:
             raise exit_error(replicates.start, error) from None
         except Exception as error:
-            category = "" if isinstance(error, WrongOutcomes) else type(error).__name__
-            place = self._place(reversed(list(traceback.walk_tb(error.__traceback__))))
-            self._heard[Origin(ERROR, category, place, self._is_of_data)], value = {_text(error)}, FAILED
+            self._heard[self._origin_of(error)], value = {_text(error)}, FAILED
         if self._heard and only_if_quiet:
             self._heard = {}
             return FAILED
@@ -90,6 +88,17 @@ class Listener:
         if self._heard or self._is_first:
             self._count(range(max(replicates.start, self.counted.start), min(replicates.stop, self.counted.stop)))
         return value
+
+    def count_failures(self, replicates: np.ndarray, error: Exception) -> None:
+        """Machine code has raised this in each of these replicates, which are in order."""
+        counted = replicates[(replicates >= self.counted.start) & (replicates < self.counted.stop)]
+        if counted.size:
+            self.log.note(self._origin_of(error), [_text(error)], int(counted[0]), counted.size)
+
+    def _origin_of(self, error: Exception) -> Origin:
+        category = "" if isinstance(error, WrongOutcomes) else type(error).__name__
+        place = self._place(reversed(list(traceback.walk_tb(error.__traceback__))))
+        return Origin(ERROR, category, place, self._is_of_data)
 
     def _count(self, replicates: range) -> None:
         heard, self._heard = self._heard, {}

@@ -17,7 +17,7 @@ from mcverify.model.comparisons.logs import Log
 from mcverify.model.comparisons.samples import FRAME, IS_FULL, ORIGIN, Columns, Sample
 from mcverify.model.compiling.frames import Returns
 from mcverify.model.functions import randomness
-from mcverify.model.functions.program import Compiled, OnFailure, Program, WrongOutcomes
+from mcverify.model.functions.program import NO_MARKS, Compiled, OnFailure, Program, WrongOutcomes, address_of_marks
 from mcverify.util import position
 
 DATA = Returns(("a weighted sum of the data",), (False,), kind="data")  # the first checks compare that number
@@ -36,19 +36,22 @@ class Outline(NamedTuple):
 
 
 def _run(
-    compiled: Compiled, columns: Columns, key: np.uint64, replicates: range, origin: int, stride: int
+    compiled: Compiled, columns: Columns, key: np.uint64, replicates: range, out: np.ndarray | None, marks: np.ndarray
 ) -> list[int]:
-    """Returns the replicates that were left to Python. `origin` is the address of the first one's outcomes."""
+    """Returns the replicates that were left to Python. `out` has a column for each, unless they are the data's."""
+    origin, stride = (0, 0) if out is None else (out.ctypes.data, out.strides[0])
     left, start, directory = [], replicates.start, columns.directory
     directory[FRAME], directory[ORIGIN] = compiled.frame.address, origin - 8 * (start - columns.first)
-    state, addresses = None, (0, 0, 0)
+    state, addresses = None, (0, 0)
     with compiled.code.borrowed() as loop:
         while start < replicates.stop:
             if state is None:
                 state = buffered.new_state(key, start)
-                addresses = directory.ctypes.data, state.ctypes.data, state.ctypes.data
+                addresses = directory.ctypes.data, state.ctypes.data
                 position.current().counter = state[buffered.REPLICATE :]
-            if loop(*addresses, start, replicates.stop, origin + 8 * (start - replicates.start), stride) is not None:
+            done = start - replicates.start
+            block = origin + 8 * done, stride, address_of_marks(marks[done:])
+            if loop(*addresses, start, replicates.stop, *block) is not None:
                 break
             start = int(state[buffered.REPLICATE])
             if directory[IS_FULL]:
@@ -58,6 +61,11 @@ def _run(
                 left.append(start)
                 start += 1
     return left
+
+
+def _report(compiled: Compiled, marks: np.ndarray, first: int, listener: Listener) -> None:
+    for error, places in compiled.failures(marks):
+        listener.count_failures(first + places, error)
 
 
 def _key_of(state: np.ndarray) -> np.uint64:
@@ -105,7 +113,9 @@ class DataProgram(Program):
         left: Sequence[int] = replicates
         sample = Sample(replicates, self.empty_columns)
         if self.compiled:
-            left = _run(self.compiled, sample.columns(), key, replicates, origin=0, stride=0)
+            marks = np.zeros(len(replicates), np.int64)
+            left = _run(self.compiled, sample.columns(), key, replicates, None, marks)
+            _report(self.compiled, marks, replicates.start, listener)
         if left:
             one = functools.partial(self._one, Rng(key))
             with listener.listening():
@@ -119,14 +129,16 @@ class DataProgram(Program):
         start = replicate - replicate % self.grain
         return self.draw(TRIAL_KEY, range(start, start + self.grain), self.silent())
 
-    def fill_one(self, generators: Sequence[Rng], replicate: int, column: np.ndarray, on_failure: OnFailure) -> None:
+    def fill_one(self, rng: Rng, replicate: int, column: np.ndarray, on_failure: OnFailure) -> None:
         attempt = Program(lambda rng: forms.checksum(self._call(rng)), {}, DATA, {})
-        attempt.fill_one(generators, replicate, column, on_failure)
+        attempt.fill_one(rng, replicate, column, on_failure)
 
-    def fill_compiled(self, states: Sequence[np.ndarray], first: int, count: int, out: np.ndarray) -> int:
+    def fill_compiled(
+        self, state: np.ndarray, first: int, count: int, out: np.ndarray, marks: np.ndarray = NO_MARKS
+    ) -> int:
         assert self.compiled is not None and count == 1
         columns = self.empty_columns(range(first, first + 1))
-        if _run(self.compiled, columns, _key_of(states[0]), range(first, first + 1), origin=0, stride=0):
+        if _run(self.compiled, columns, _key_of(state), range(first, first + 1), None, marks):
             return 0
         out[0, 0] = forms.checksum(columns.one(first))
         return 1
@@ -157,11 +169,13 @@ class MethodProgram(Program):
         is_lost = ~sample.has_data(replicates)
         left: Sequence[int] = replicates
         if self.compiled:
-            columns = sample.columns()
+            columns, marks = sample.columns(), np.zeros(len(replicates), np.int64)
             with self.compiled.code.borrowed():  # so that loading the code is not timed
                 began = time.thread_time()  # machine code waits for nothing but a core
-            left = _run(self.compiled, columns, key, replicates, block.ctypes.data, block.strides[0])
+            left = _run(self.compiled, columns, key, replicates, block, marks)
             listener.log.seconds += time.thread_time() - began
+            _report(self.compiled, marks, replicates.start, listener)
+            is_lost |= marks > 0
         places = [place for replicate in left if not is_lost[place := replicate - replicates.start]]
         if not places:
             return is_lost
@@ -180,18 +194,18 @@ class MethodProgram(Program):
             block[: len(STATED), list(stated)] = np.array(list(stated.values()), float).T
         return is_lost
 
-    def fill_one(self, generators: Sequence[Rng], replicate: int, column: np.ndarray, on_failure: OnFailure) -> None:
+    def fill_one(self, rng: Rng, replicate: int, column: np.ndarray, on_failure: OnFailure) -> None:
         sample = self._trial(replicate)
         if sample.has_data(range(replicate, replicate + 1))[0]:
             attempt = Program(lambda rng: tuple(stated_by(self._call(sample.one(replicate), rng))), {}, ESTIMATE, {})
-            attempt.fill_one(generators, replicate, column, on_failure)
+            attempt.fill_one(rng, replicate, column, on_failure)
         else:
             column[:] = np.nan
             on_failure(replicate, ValueError("there are no data"))
 
-    def fill_compiled(self, states: Sequence[np.ndarray], first: int, count: int, out: np.ndarray) -> int:
+    def fill_compiled(
+        self, state: np.ndarray, first: int, count: int, out: np.ndarray, marks: np.ndarray = NO_MARKS
+    ) -> int:
         assert self.compiled is not None
         columns, replicates = self._trial(first).columns(), range(first, first + count)
-        return count - len(
-            _run(self.compiled, columns, _key_of(states[0]), replicates, out.ctypes.data, out.strides[0])
-        )
+        return count - len(_run(self.compiled, columns, _key_of(state), replicates, out, marks))

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from mcverify.model.comparisons.runners import MethodCase
 from mcverify.model.comparisons.simulation import ComparisonSimulation
-from mcverify.model.experiment import Cell
 from mcverify.model.functions.runner import Case, Memory, some_of
 from mcverify.model.layout import Method
+from mcverify.model.parameters import Parameters
 
 
 def _mark(method: Method) -> str:
@@ -20,7 +20,7 @@ class Readier:
         self._memory = Memory()
 
     def ready(
-        self, simulation: type[ComparisonSimulation], digest: str, cells: Sequence[Cell], mode: str | None
+        self, simulation: type[ComparisonSimulation], digest: str, cells: Sequence[Parameters], mode: str | None
     ) -> None:
         """A mode is the data's and then each method's, as in "compiled; method 0a1b2c3d4e5f: python"."""
         of_data, *others = (mode or "").split("; ")

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
-from mcverify.kernels.random.rng import GENERATOR_NAME
+from mcverify.kernels.random.rng import GENERATOR_NAME, Rng
 from mcverify.model.comparisons import estimates, forms
 from mcverify.model.comparisons.arguments import Truth
 from mcverify.model.comparisons.listener import FILTERS_LOCK, Listener
@@ -110,4 +110,6 @@ class ComparisonSimulation(Simulation):
     def data(self, replicate: int) -> dict[str, np.ndarray]:
         sample = self._source.draw(self.cell.key, self._next_sample(replicate, replicate + 1), self._source.silent())
         has_data = sample.has_data(range(replicate, replicate + 1))[0]
-        return forms.named_arrays(sample.one(replicate)) if has_data else self._source.trace([self.cell.key], replicate)
+        return (
+            forms.named_arrays(sample.one(replicate)) if has_data else self._source.trace(Rng(self.cell.key, replicate))
+        )

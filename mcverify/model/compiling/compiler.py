@@ -65,6 +65,7 @@ class _Rewrite(FunctionPass):
         compilation, body = state.pipeline.compilation, Body(state.func_ir)
         try:
             passes.require_assignment(body)
+            passes.number_raises(body)
             passes.store_outputs(body)
             passes.route_calls(body)
             passes.divide_as_numpy(body)

@@ -12,10 +12,11 @@ from numba.core.registry import cpu_target
 
 from mcverify.kernels.library import catalogue
 from mcverify.kernels.library.emitting.stubs import Stub
-from mcverify.kernels.library.language import formulas, operations, totals
+from mcverify.kernels.library.language import formulas, operations, raising, totals
 from mcverify.kernels.library.language.formulas import Formula
 from mcverify.model.compiling.body import Body, assigned_by, is_expression, read_by
 from mcverify.model.compiling.hoisting import effects
+from mcverify.model.compiling.hoisting.raises import OwnRaise
 from mcverify.model.compiling.obstacles import CannotCompile
 from mcverify.model.compiling.references import ABSENT, Place, attribute_of, is_data
 
@@ -351,6 +352,19 @@ def _unless_unread(uses: collections.Counter[str], statement: Any) -> Iterator[A
         and (isinstance(statement.value, ir.Global | ir.FreeVar | ir.Var) or is_expression(statement.value, "getattr"))
     ):
         yield statement
+
+
+def number_raises(body: Body) -> None:
+    """The status says which of the user's own exceptions it is."""
+
+    def rewrite(statement: Any) -> Iterator[Any]:
+        if isinstance(statement, ir.StaticRaise) and statement.exc_class is OwnRaise:
+            yield (number := body.assignment(ir.Const(statement.exc_args[0], statement.loc), statement.loc))
+            yield from body.calling(raising.RAISE, [number.target], statement.loc)
+            statement = ir.StaticRaise(ValueError, (), statement.loc)  # never reached, but a block must end
+        yield statement
+
+    body.edit(rewrite)
 
 
 def convert_returns(body: Body, conversion: Stub) -> None:

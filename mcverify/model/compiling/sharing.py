@@ -22,7 +22,7 @@ from mcverify.kernels.library.emitting.values import (
 )
 from mcverify.kernels.library.language.numbers import leave_to_python_unless
 from mcverify.kernels.library.language.operations import Operation
-from mcverify.kernels.random.replicate_loop import with_one_generator
+from mcverify.kernels.random.replicate_loop import over_replicates
 from mcverify.model.comparisons import forms
 from mcverify.model.comparisons.forms import Form, Group, Leaf
 from mcverify.model.comparisons.samples import CAPACITY, ENTRY, FRAME, HEAD, INDEX, IS_FULL, ORIGIN, USED, VALUES
@@ -88,7 +88,7 @@ def writing(evaluate: Any, form: Form) -> Callable[..., int]:
         for column, array in pairs:
             column.write(array)
 
-    return with_one_generator(Operation(f"<draw {evaluate.name}>", draw))
+    return over_replicates(Operation(f"<draw {evaluate.name}>", draw))
 
 
 def reading(evaluate: Any, form: Form, takes_rng: bool) -> Callable[..., int]:
@@ -100,4 +100,4 @@ def reading(evaluate: Any, form: Form, takes_rng: bool) -> Callable[..., int]:
         given = (data, *as_operand(generators)) if takes_rng else (data,)
         call(evaluate, words[FRAME], given, address, stride)
 
-    return with_one_generator(Operation(f"<apply {evaluate.name}>", apply))
+    return over_replicates(Operation(f"<apply {evaluate.name}>", apply))

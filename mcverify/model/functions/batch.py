@@ -88,7 +88,7 @@ def trial_of(function: Function, call: BatchCall) -> Trial:
     for first in range(_MOST_TRIES):
         rng = _MeasuringRng(first)
         try:
-            with randomness.quietly(), tracing(function, [rng]) as trace:
+            with randomness.quietly(), tracing(function, rng) as trace:
                 outcomes = call(rng)
         except (MemoryError, InputError):
             raise
@@ -226,7 +226,7 @@ class BatchSimulation(FunctionSimulation):
 
     def _data_of(self, rng: BatchRng, row: int) -> dict[str, np.ndarray]:
         # The replay's outcomes carry an exception's message; the data up to that point is the clue.
-        with np.errstate(all="ignore"), tracing(self.cells.function, [rng]) as trace, contextlib.suppress(Exception):
+        with np.errstate(all="ignore"), tracing(self.cells.function, rng) as trace, contextlib.suppress(Exception):
             self._call(rng)
         found = {
             name: array[row] if name in self._trial.widths and array.shape[:1] == (rng.replicates,) else array

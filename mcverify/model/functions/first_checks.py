@@ -19,6 +19,7 @@ from mcverify.model.functions import randomness
 from mcverify.model.functions.program import Program, WrongOutcomes
 from mcverify.model.functions.watching import Stop, Stopwatch, watching_lines
 
+_KEY = np.uint64(1)  # of streams that no run uses
 _REPLICATES = 8  # of each cell
 _USUAL_SECONDS = 0.1  # after which no further replicate is begun, unless nothing has been learnt yet
 _MOST_SECONDS = 0.8
@@ -54,12 +55,12 @@ class Sentinels:
         self._seen = 0  # replicates
 
     def after(self, first: int, count: int, out: np.ndarray) -> None:
-        rows, earlier, generators = len(self.program.rows), self._seen, [Rng(self.key)]
+        rows, earlier, rng = len(self.program.rows), self._seen, Rng(self.key)
         self._seen += count
         self._kept += [(first + at, out[:rows, at].copy()) for at in range(min(count, _SENTINELS - len(self._kept)))]
         for turn in range(earlier // _BETWEEN_SENTINELS, self._seen // _BETWEEN_SENTINELS):
             (replicate, before), now = self._kept[turn % len(self._kept)], np.empty(rows)
-            self.program.fill_one(generators, replicate, now, lambda *_: None)
+            self.program.fill_one(rng, replicate, now, lambda *_: None)
             if (row := _differing_row(before, now)) is not None:
                 raise unrepeatable(self.name, self.program.rows[row], before[row], now[row])
 
@@ -67,12 +68,11 @@ class Sentinels:
 class FirstChecks:
     """Raises InputError for a function that cannot give a sound run. `difference` is set if machine code cannot."""
 
-    def __init__(self, function: Function, held: Sequence[tuple[Any, Any]], generators: int, must_draw: bool) -> None:
+    def __init__(self, function: Function, held: Sequence[tuple[Any, Any]], must_draw: bool) -> None:
         self.name, self.home = function.__name__, function.__module__ or "__main__"
         self.start = Place.start_of(function)
         self.held = held
-        self.keys = [np.uint64(index + 1) for index in range(generators)]
-        self.generators = list(map(Rng, self.keys))
+        self.rng = Rng(_KEY)
         self.difference: CannotCompile | None = None
         self.errors: list[Exception] = []
         self.successes = self.left_to_python = 0
@@ -133,7 +133,7 @@ class FirstChecks:
         column, errors = np.empty(len(program.rows)), list[Exception]()
         # A loop that machine code does in a moment may take Python hours, and one that never ends is the run's to name.
         with self._watch.limiting(replicate, _MOST_SECONDS if program.compiled else _MOST_SECONDS_OF_PLAIN):
-            program.fill_one(self.generators, replicate, column, lambda _, error: errors.append(error))
+            program.fill_one(self.rng, replicate, column, lambda _, error: errors.append(error))
         return column, errors
 
     def _check(self, program: Program, replicate: int) -> None:
@@ -145,7 +145,7 @@ class FirstChecks:
                 ends.append(randomness.global_states())
             columns.append(column)
             has_advanced |= ends[-1] != start
-        self.has_drawn |= any(generator.has_drawn for generator in self.generators)
+        self.has_drawn |= self.rng.has_drawn
         self.errors += errors
         self.successes += not errors
         row = _differing_row(*columns)
@@ -173,7 +173,7 @@ class FirstChecks:
         with randomness.globals_seeded(_SEEDS[0]), contextlib.suppress(Stop):
             start = randomness.global_states()
             with watching_lines(watch):
-                program.fill_one(self.generators, replicate, np.empty(len(program.rows)), lambda *_: None)
+                program.fill_one(self.rng, replicate, np.empty(len(program.rows)), lambda *_: None)
         place = moved_at or self.start
         if is_reseeded or is_felt or (".rvs(" in quoted(place) and "random_state" not in quoted(place)):
             action = "reseeds" if is_reseeded else "draws from"
@@ -184,7 +184,7 @@ class FirstChecks:
 
     def _compare(self, program: Program, replicate: int, expected: np.ndarray, errors: list[Exception]) -> None:
         found = np.empty((len(program.rows), 1))
-        if not program.fill_compiled([buffered.new_state(key, replicate) for key in self.keys], replicate, 1, found):
+        if not program.fill_compiled(buffered.new_state(_KEY, replicate), replicate, 1, found):
             self.left_to_python += not errors
         elif (row := _differing_row(found[:, 0], expected)) is not None:
             pythons = (

@@ -1,7 +1,7 @@
 """A user's function with one cell's arguments, which fills blocks of replicates as machine code or in Python."""
 
 import contextlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,10 +25,23 @@ class WrongOutcomes(TypeError):
 class Compiled(NamedTuple):
     code: MachineCode
     frame: Frame
+    errors: list[Exception]  # that it raises itself. A replicate's mark is the number of its one, from 1, or else 0
+
+    def failures(self, marks: np.ndarray) -> list[tuple[Exception, np.ndarray]]:
+        """Each exception that occurred, with the places of its marks."""
+        found = [(error, np.flatnonzero(marks == number)) for number, error in enumerate(self.errors, 1)]
+        return [(error, places) for error, places in found if places.size]
+
+
+NO_MARKS = np.zeros(0, np.int64)
+
+
+def address_of_marks(marks: np.ndarray) -> int:
+    return marks.ctypes.data if marks.size else 0
 
 
 class Program:
-    """`function(*generators, **arguments)`, whose outcomes take consecutive rows of a block.
+    """`function(rng, **arguments)`, whose outcomes take consecutive rows of a block.
 
     Machine code raises wherever it cannot be sure of giving Python's result. Python then computes that replicate from
     the same draws, so its value or its exception is always Python's.
@@ -46,47 +59,54 @@ class Program:
         self.lengths = dict(lengths)
         self.rows = [name for name in returns.names for _ in range(lengths.get(name, 1))]  # each row's outcome
 
-    def fill(self, keys: Sequence[np.uint64], first: int, count: int, out: np.ndarray, on_failure: OnFailure) -> None:
-        """Write replicates first, first + 1, ... into out[:, :count]. There is a key for each generator."""
+    def fill(self, key: np.uint64, first: int, count: int, out: np.ndarray, on_failure: OnFailure) -> None:
+        """Write replicates first, first + 1, ... into out[:, :count].
+
+        Of the replicates that machine code fails with one exception, `on_failure` gets only the earliest, and last.
+        """
         if self.compiled is None:
-            generators, progress = [Rng(key) for key in keys], position.current().numbers
+            rng, progress = Rng(key), position.current().numbers
             for column in range(count):
                 progress[position.REPLICATE] = first + column
-                self.fill_one(generators, first + column, out[:, column], on_failure)
+                self.fill_one(rng, first + column, out[:, column], on_failure)
             return
-        states, generators, done = [buffered.new_state(key, first) for key in keys], [], 0
-        position.current().counter = states[0][buffered.REPLICATE :]
-        while (done := done + self.fill_compiled(states, first + done, count - done, out[:, done:])) < count:
-            generators = generators or [Rng(key) for key in keys]
+        state, spare, done = buffered.new_state(key, first), None, 0
+        marks = np.zeros(count if self.compiled.errors else 0, np.int64)
+        position.current().counter = state[buffered.REPLICATE :]
+        while (
+            done := done + self.fill_compiled(state, first + done, count - done, out[:, done:], marks[done:])
+        ) < count:
+            spare = spare or Rng(key)
             with np.errstate(all="ignore"):
-                self.fill_one(generators, first + done, out[:, done], on_failure)
+                self.fill_one(spare, first + done, out[:, done], on_failure)
             done += 1
+        for error, places in self.compiled.failures(marks):
+            out[:, places] = np.nan
+            on_failure(first + int(places[0]), error)
 
-    def fill_compiled(self, states: Sequence[np.ndarray], first: int, count: int, out: np.ndarray) -> int:
-        """Returns how many replicates were written before one was left to Python."""
+    def fill_compiled(
+        self, state: np.ndarray, first: int, count: int, out: np.ndarray, marks: np.ndarray = NO_MARKS
+    ) -> int:
+        """Returns how many were done before one was left to Python. Without `marks`, each that raises is."""
         assert self.compiled is not None
         if count == 0:
             return 0
         if out.shape[0] < len(self.rows) or out.shape[1] < count or not _has_dense_rows(out):
             raise ValueError("a block must have a row of adjacent 64-bit floats for each outcome")
-        code, frame = self.compiled
-        addresses = states[0].ctypes.data, states[-1].ctypes.data
-        with code.borrowed() as loop:
-            status = loop(frame.address, *addresses, first, first + count, out.ctypes.data, out.strides[0])
-        return count if status is not None else int(states[0][buffered.REPLICATE]) - first
+        block = out.ctypes.data, out.strides[0], address_of_marks(marks)
+        with self.compiled.code.borrowed() as loop:
+            status = loop(self.compiled.frame.address, state.ctypes.data, first, first + count, *block)
+        return count if status is not None else int(state[buffered.REPLICATE]) - first
 
-    def fill_one(self, generators: Sequence[Rng], replicate: int, column: np.ndarray, on_failure: OnFailure) -> None:
+    def fill_one(self, rng: Rng, replicate: int, column: np.ndarray, on_failure: OnFailure) -> None:
         """In Python."""
-        for generator in generators:
-            generator.restart(replicate)
-        self.evaluate(generators, replicate, column, on_failure)
+        rng.restart(replicate)
+        self.evaluate(rng, replicate, column, on_failure)
 
-    def evaluate(
-        self, generators: Sequence[Generator], replicate: int, column: np.ndarray, on_failure: OnFailure
-    ) -> None:
-        """In Python, from where the generators stand."""
+    def evaluate(self, rng: Generator, replicate: int, column: np.ndarray, on_failure: OnFailure) -> None:
+        """In Python, from where the generator stands."""
         try:
-            self._store(self.function(*generators, **self.arguments), column)
+            self._store(self.function(rng, **self.arguments), column)
         except MemoryError:  # a fault of the machine, and not of the replicate
             raise
         except SystemExit as error:
@@ -112,14 +132,11 @@ class Program:
                 )
             row += length or 1
 
-    def trace(self, keys: Sequence[np.uint64], replicate: int) -> dict[str, np.ndarray]:
-        return self.trace_with([Rng(key, replicate) for key in keys])
-
-    def trace_with(self, generators: Sequence[Generator]) -> dict[str, np.ndarray]:
+    def trace(self, rng: Generator) -> dict[str, np.ndarray]:
         """Run the function in Python. Returns its local arrays as it left them, and what it drew."""
         # The replay's outcomes carry an exception's message; the data up to that point is the clue.
-        with np.errstate(all="ignore"), tracing(self.function, generators) as trace, contextlib.suppress(Exception):
-            self.function(*generators, **self.arguments)
+        with np.errstate(all="ignore"), tracing(self.function, rng) as trace, contextlib.suppress(Exception):
+            self.function(rng, **self.arguments)
         kinds = np.ndarray | np.number | float
         return {
             name: np.array(item) for name, item in trace.variables.items() if isinstance(item, kinds)

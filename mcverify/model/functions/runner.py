@@ -8,20 +8,19 @@ from dataclasses import dataclass
 from typing import Any
 
 from mcverify.errors import InputError
-from mcverify.kernels.random import replicate_loop
+from mcverify.kernels.random.replicate_loop import over_replicates
 from mcverify.model.compiling import jitted
 from mcverify.model.compiling.cache import Codes, Driver
 from mcverify.model.compiling.frames import Frame, Returns
 from mcverify.model.compiling.hoisting.specialiser import AlwaysRaises, Specialiser
 from mcverify.model.compiling.obstacles import ONE_TYPE, CannotCompile
 from mcverify.model.compiling.references import Function, Place, Sources, python_of, reached
-from mcverify.model.experiment import Cell
 from mcverify.model.functions import randomness
 from mcverify.model.functions.first_checks import FirstChecks
 from mcverify.model.functions.program import Compiled, Program
+from mcverify.model.parameters import Parameters
 
 COMPILED, PYTHON = "compiled", "python"  # the modes
-_DRIVERS = {1: replicate_loop.with_one_generator, 2: replicate_loop.with_two_generators}
 _MOST_CELLS_READIED = 32
 
 
@@ -31,7 +30,7 @@ class PlainPythonWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Case:
-    """What one cell gives a function: its arguments after the generators, and the lengths of its array outcomes."""
+    """What one cell gives a function: its arguments after the generator, and the lengths of its array outcomes."""
 
     arguments: Mapping[str, Any]
     lengths: Mapping[str, int]
@@ -47,24 +46,19 @@ def inspect_code(functions: Iterable[object], module: str | None) -> None:
 class Runner:
     """One function, for one run: make another when globals may have changed. It can be sent to a worker.
 
-    The function takes `generators` generators, one or two, and then named arguments of any kind. `compile` is as for
-    `mc.experiment`. `subject` is the user's function that messages name, if `function` is one of ours around it.
+    The function takes a generator, and then named arguments of any kind. `compile` is as for `mc.experiment`.
+    `subject` is the user's function that messages name, if `function` is one of ours around it.
     """
 
     must_draw = True
 
     def __init__(
-        self,
-        function: Function,
-        returns: Returns,
-        compile: bool | None = None,
-        generators: int = 1,
-        subject: Function | None = None,
+        self, function: Function, returns: Returns, compile: bool | None = None, subject: Function | None = None
     ) -> None:
-        self.function, self.returns, self.compile, self.generators = function, returns, compile, generators
+        self.function, self.returns, self.compile = function, returns, compile
         self.subject = subject or function
         self.name = self.subject.__name__
-        self.varying = list(inspect.signature(function, follow_wrapped=False).parameters)[:generators]
+        self.varying = list(inspect.signature(function, follow_wrapped=False).parameters)[:1]
         self.home = str(self.subject.__module__ or "__main__")
         self.mode = PYTHON if compile is False else COMPILED
         self.is_compiled = self.mode == COMPILED
@@ -103,7 +97,7 @@ class Runner:
             programs = [self._program(case) for case in cases]
         if not is_checked:
             held = randomness.held_generators(starts, self.home)
-            checks = FirstChecks(self.subject, held, self.generators, self.must_draw)
+            checks = FirstChecks(self.subject, held, self.must_draw)
             checks.run(_each_code_first(programs))
             obstacle = obstacle or checks.difference
             if checks.left_to_python == checks.successes > 2 and obstacle is None:
@@ -146,13 +140,13 @@ class Runner:
 
     def _machine_code(self, case: Case, driver: Driver, specialiser: Specialiser) -> Compiled:
         names = list(inspect.signature(self.function, follow_wrapped=False).parameters)
-        residual = specialiser.residual(self.function, case.arguments, self.varying)
+        residual, errors = specialiser.residual(self.function, case.arguments, self.varying)
         if residual is None and names[: len(self.varying)] != self.varying:
             start = Place.start_of(self.function)
             raise CannotCompile(start, "its source cannot be found", f"Put {', '.join(self.varying)} first.")
         function, values = residual or (self.function, [case.arguments[name] for name in names[len(self.varying) :]])
         frame = Frame(values, [case.lengths[name] for name in self.returns.names if name in case.lengths])
-        return Compiled(self._codes.of(function, frame.slots, self.returns, driver), frame)
+        return Compiled(self._codes.of(function, frame.slots, self.returns, driver), frame, errors)
 
     def _program(self, case: Case) -> Program:
         return self.compiled_program(case) if self.is_compiled else self.plain_program(case)
@@ -162,7 +156,7 @@ class Runner:
 
     def compiled_program(self, case: Case) -> Program:
         try:
-            compiled = self.machine_code(case, _DRIVERS[self.generators])
+            compiled = self.machine_code(case, over_replicates)
         except AlwaysRaises:
             compiled = None
         return Program(self.in_pure_python, case.arguments, self.returns, case.lengths, compiled)
@@ -189,9 +183,9 @@ class Memory:
             self._noticed.add(runner.notice)
 
 
-def some_of(cells: Sequence[Cell]) -> list[Any]:
-    """The parameters of those that are readied. A large grid's other cells are set up as they are reached."""
-    return [cell.parameters for cell in cells[:: 1 + (len(cells) - 1) // _MOST_CELLS_READIED or 1]]
+def some_of(cells: Sequence[Parameters]) -> list[Parameters]:
+    """Those that are readied. A large grid's other cells are set up as they are reached."""
+    return list(cells[:: 1 + (len(cells) - 1) // _MOST_CELLS_READIED or 1])
 
 
 def _each_code_first(programs: Sequence[Program]) -> list[Program]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from mcverify.errors import describe_exception
-from mcverify.kernels.random.rng import GENERATOR_NAME
+from mcverify.kernels.random.rng import GENERATOR_NAME, Rng
 from mcverify.model.experiment import Cell, Raised, Simulation
 from mcverify.model.functions.cells import Cells
 from mcverify.model.functions.first_checks import Sentinels
@@ -43,16 +43,16 @@ class FunctionSimulation(Simulation):
         raised: list[Raised] = []
 
         def on_failure(replicate: int, error: Exception) -> None:
-            if not raised:
-                raised.append((replicate, self.describe(error)))
+            if not raised or replicate < raised[0][0]:
+                raised[:] = [(replicate, self.describe(error))]
 
-        self.program.fill([self.cell.key], first, count, out, on_failure)
+        self.program.fill(self.cell.key, first, count, out, on_failure)
         if self.program.compiled is None:  # machine code can change no global
             self._sentinels.after(first, count, out)
         return raised[0] if raised else None
 
     def data(self, replicate: int) -> dict[str, np.ndarray]:
-        return self.program.trace([self.cell.key], replicate)
+        return self.program.trace(Rng(self.cell.key, replicate))
 
     @functools.cached_property
     def _steered_program(self) -> "SteeredProgram":

@@ -36,7 +36,7 @@ class SteeredProgram:
                 self.compiled = runner.machine_code(Case(program.arguments, program.lengths), on_a_tape)
 
     def filler(self, tape: Tape, out: np.ndarray) -> Callable[[], Raised | None]:
-        generators, block, progress = [SteeredRng(tape)], (out.ctypes.data, out.strides[0]), position.current().numbers
+        rng, block, progress = SteeredRng(tape), (out.ctypes.data, out.strides[0]), position.current().numbers
 
         def fill() -> Raised | None:
             raised: list[Raised] = []
@@ -52,7 +52,7 @@ class SteeredProgram:
                 progress[position.REPLICATE] += 1
                 tapes.begin(tape.address, lane)
                 with np.errstate(all="ignore") if self.compiled else contextlib.nullcontext():
-                    self.program.evaluate(generators, lane, out[:, lane], on_failure)
+                    self.program.evaluate(rng, lane, out[:, lane], on_failure)
                 tapes.finish(tape.address)
                 lane += 1
             return raised[0] if raised else None
@@ -63,11 +63,11 @@ class SteeredProgram:
         """Returns the first lane that is still to do."""
         if self.compiled is None or first == tape.lanes:
             return first
-        code, frame = self.compiled
+        code, frame, _ = self.compiled
         with code.borrowed() as loop:
             status = loop(frame.address, tape.address, first, tape.lanes, *block)
         return tape.lanes if status is not None else tape.lane
 
     def trace(self, tape: Tape) -> dict[str, np.ndarray]:
         tapes.begin(tape.address, 0)
-        return self.program.trace_with([SteeredRng(tape)])
+        return self.program.trace(SteeredRng(tape))

@@ -3,7 +3,7 @@
 import contextlib
 import sys
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,9 +27,9 @@ class Trace(NamedTuple):
 
 
 @contextlib.contextmanager
-def tracing(function: Callable[..., Any], generators: Iterable[object]) -> Iterator[Trace]:
+def tracing(function: Callable[..., Any], rng: object) -> Iterator[Trace]:
     trace = Trace({}, [])
-    methods = {getattr(type(rng), name).__code__: name for rng in generators for name in METHODS}
+    methods = {getattr(type(rng), name).__code__: name for name in METHODS}
 
     def watch(frame: types.FrameType, event: str, value: Any) -> None:
         if event == "return" and frame.f_code is function.__code__:

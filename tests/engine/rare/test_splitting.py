@@ -230,7 +230,7 @@ def test_compiled_code_makes_the_steered_draws_that_python_does():
         return counts + rng.laplace(np.arange(2.0), shape)[1] + rng.choice(3, p=np.array([0.2, 0.3, 0.5]))
 
     cell = mc.Cell(medley.parameters(), np.uint64(1), 1, (True,))
-    simulation, tape, out = medley.ready([cell], None)(cell), Tape(20, 8), np.empty((1, 20))
+    simulation, tape, out = medley.ready([cell.parameters], None)(cell), Tape(20, 8), np.empty((1, 20))
     tape.latents[:], tape.tags[:] = 2 * np.random.default_rng(1).normal(size=(20, 8)), np.arange(20)
     simulation.program.function = None  # so that no lane can be left to Python
     assert simulation.steered(tape, out)() is None

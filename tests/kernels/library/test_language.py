@@ -124,9 +124,9 @@ def risky(rng, big=2**62):
 def test_what_a_machine_cannot_do_is_left_to_python():
     assert share_compiled(risky, 600) == pytest.approx(0.5, abs=0.07)
     program, out, failed = program_of(risky), np.empty((2, 600)), []
-    program.fill([KEY], 0, 600, out, lambda replicate, error: failed.append(replicate))
+    program.fill(KEY, 0, 600, out, lambda replicate, error: failed.append(replicate))
     expected = [in_python(risky, replicate, {}) for replicate in range(600)]
     assert failed == [replicate for replicate, values in enumerate(expected) if values is None]
     np.testing.assert_array_equal(out.T, [[np.nan] * 2 if values is None else values for values in expected])
     assert {2.0**63, 3.0**51, 0.5, 1e30} <= set(out[1])
-    assert program.fill_compiled([buffered.new_state(KEY, failed[0])], failed[0], 1, out) == 0
+    assert program.fill_compiled(buffered.new_state(KEY, failed[0]), failed[0], 1, out) == 0

@@ -109,7 +109,7 @@ def test_a_worker_gets_the_machine_code(compilations):
         return x.sum() * np.arange(4).sum()
 
     cell = mc.Cell(model.parameters(), np.uint64(1), 0, (True,))
-    simulation, here, there = model.ready([cell], None), np.empty((1, 9)), np.empty((1, 9))
+    simulation, here, there = model.ready([cell.parameters], None), np.empty((1, 9)), np.empty((1, 9))
     simulation(cell).fill(0, 9, here)
     cache._recent.clear()
     next(code_store.folder().iterdir()).unlink()

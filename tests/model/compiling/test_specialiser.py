@@ -178,7 +178,7 @@ FUNCTIONS = [
 
 
 def residual_of(function, specialiser=None, **arguments):
-    return (specialiser or Specialiser(Sources(), __name__)).residual(function, arguments, ["rng"])
+    return (specialiser or Specialiser(Sources(), __name__)).residual(function, arguments, ["rng"])[0]
 
 
 @pytest.mark.parametrize("function", FUNCTIONS)

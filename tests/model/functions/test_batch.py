@@ -94,7 +94,7 @@ def test_a_large_temporary_makes_the_batches_small():
         return np.abs(x[:, :, None] - x[:, None, :]).mean(axis=(1, 2))
 
     cell = mc.Cell(mean_difference.parameters(), np.uint64(1), 1, (True,))
-    assert mean_difference.ready([cell], None)(cell).grain == 4
+    assert mean_difference.ready([cell.parameters], None)(cell).grain == 4
 
 
 def pooled_spread(rng, n: int = 20):

@@ -142,7 +142,7 @@ def test_a_library_may_advance_a_global_generator_which_is_then_put_back():
         return stats.norm.rvs(random_state=rng)
 
     np.random.seed(3)
-    harmless.ready([mc.Cell(harmless.parameters(), np.uint64(1), 0, (True,))], None)
+    harmless.ready([harmless.parameters()], None)
     assert np.random.random() == np.random.RandomState(3).random()
 
 

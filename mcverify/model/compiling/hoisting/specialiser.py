@@ -18,6 +18,7 @@ from mcverify.model.compiling.hoisting import effects, mutables, unrolling
 from mcverify.model.compiling.hoisting.expressions import Expressions, Residual, Varies
 from mcverify.model.compiling.hoisting.known import Known
 from mcverify.model.compiling.hoisting.lifting import CannotLift, Lifter, Use
+from mcverify.model.compiling.hoisting.raises import OwnRaise, Raises
 from mcverify.model.compiling.obstacles import CannotCompile
 from mcverify.model.compiling.references import ABSENT, Function, Sources, compilable, users_function
 
@@ -40,13 +41,25 @@ class Specialiser:
         self.sources, self.home, self.peels = sources, home, peels
         self._functions: dict[object, Function] = {}
 
-    def residual(self, function: Function, fixed: Mapping[str, Any], varying: list[str]) -> Residual | None:
-        """None if the function has no source."""
+    def residual(
+        self, function: Function, fixed: Mapping[str, Any], varying: list[str]
+    ) -> tuple[Residual | None, list[Exception]]:
+        """None if the function has no source. With it come the exceptions that its `OwnRaise`s stand for."""
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-            return self.of_helper(function, fixed, varying, callers=())
+            raises = Raises(self.sources.of(function)[1])
+            residual = self.of_helper(function, fixed, varying, (), raises)
+            if raises.errors and raises.may_be_caught:
+                raises = Raises(raises.file, is_wanted=False)
+                residual = self.of_helper(function, fixed, varying, (), raises)
+            return residual, raises.errors
 
     def of_helper(
-        self, function: Function, fixed: Mapping[str, Any], varying: list[str], callers: tuple[Function, ...]
+        self,
+        function: Function,
+        fixed: Mapping[str, Any],
+        varying: list[str],
+        callers: tuple[Function, ...],
+        raises: Raises,
     ) -> Residual | None:
         definition, file = self.sources.of(function)
         if definition is None or function in callers or effects.nodes_in(definition, ast.Yield, ast.YieldFrom):
@@ -57,7 +70,7 @@ class Specialiser:
             known.varying |= set(varying)
             known.scope |= fixed
             known.borrowed = dict(fixed)
-            walk = _Walk(self, known, never_known, (*callers, function))
+            walk = _Walk(self, known, never_known, (*callers, function), raises)
             try:
                 body = walk.body(definition)
                 break
@@ -92,9 +105,12 @@ class Specialiser:
 
 
 class _Walk:
-    def __init__(self, owner: Specialiser, known: Known, never_known: set[str], callers: tuple[Function, ...]) -> None:
+    def __init__(
+        self, owner: Specialiser, known: Known, never_known: set[str], callers: tuple[Function, ...], raises: Raises
+    ) -> None:
         self.known, self.never_known, self.is_helper = known, never_known, len(callers) > 1
-        self.expressions = Expressions(known, functools.partial(owner.of_helper, callers=callers))
+        self.expressions = Expressions(known, functools.partial(owner.of_helper, callers=callers, raises=raises))
+        self.raises = raises
         self.written: list[ast.stmt] = []
         self.peels, self.read = owner.peels, frozenset[str]()
 
@@ -119,12 +135,16 @@ class _Walk:
                     return None
                 return body if choice else otherwise
             case ast.Try(body, _, otherwise, []):
+                self.raises.may_be_caught = True
                 return body + otherwise
             case ast.With([ast.withitem(ast.Call(function, [], options), None)], body):
                 is_quiet = all(getattr(option.value, "value", None) in ("ignore", "warn") for option in options)
                 return body if is_quiet and self.known.named_by(function) is np.errstate else None
-            case ast.Assert(test):
-                failure = ast.If(ast.UnaryOp(ast.Not(), test), [ast.Raise()], [])
+            case ast.Assert() if not __debug__:
+                return []
+            case ast.Assert(test, message):
+                error = ast.Call(ast.Name("AssertionError", ast.Load()), [message] if message else [], [])
+                failure = ast.If(ast.UnaryOp(ast.Not(), test), [ast.Raise(error)], [])
                 return [ast.fix_missing_locations(ast.copy_location(failure, statement))]
             case ast.Expr(ast.Call(function)) if self.known.named_by(function) is warnings.warn:
                 return [ast.copy_location(ast.Raise(), statement)]
@@ -242,14 +262,19 @@ class _Walk:
         rewritten: list[ast.stmt] = []
         for statement in statements:
             inner = self._unwrapped(statement)
-            rewritten += self._rewritten(inner) if inner is not None else [self._statement(statement)]
+            with self.raises.within(self.known.place_of(statement)):
+                rewritten += self._rewritten(inner) if inner is not None else [self._statement(statement)]
         return rewritten
+
+    def _exception(self, statement: ast.Raise) -> ast.expr:
+        lifter, number = self.expressions.lifter, self.raises.number_of(statement, self.expressions.value_of)
+        return lifter.constant(ValueError, "raise") if number is None else lifter.call(OwnRaise, ast.Constant(number))
 
     def _statement(self, statement: Any) -> ast.stmt:
         rewrite, twin = self.expressions.rewrite, copy.copy(statement)
         match statement:
             case ast.Raise():
-                twin.exc, twin.cause = self.expressions.lifter.constant(ValueError, "raise"), None
+                twin.exc, twin.cause = self._exception(statement), None
             case ast.Assign(targets, value):
                 is_stored = all(isinstance(target, ast.Subscript) for target in targets)
                 twin.value = rewrite(value, Use.READ if is_stored else Use.KEPT)
