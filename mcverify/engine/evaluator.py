@@ -289,7 +289,7 @@ def open_evaluators(studies: Sequence[tuple[Plan, Path | None]], options: Option
         evaluators = []
         for plan, folder in studies:
             with naming(plan.name if len(studies) > 1 else None):
-                recorder = Recorder(folder, options.overwrite)
+                recorder = Recorder(folder, options.overwrite, options.workers)
                 cleanup.callback(recorder.close)
                 recorder.open()
                 evaluators.append(Evaluator(plan, recorder, options, progress))

@@ -10,6 +10,7 @@ from mcverify.util import interruption, spans
 
 _FIRST_CHUNK = 1 << 16  # replicates, while a cell's speed is not known
 _KEPT_VALUES = 1 << 20  # in one chunk, which bounds memory when every row is kept
+_MOST_KEPT_CHUNKS = 8  # times that, for a job whose chunks are costly to merge
 _SMALLEST_SHARE = 0.02  # of the budget: less work than this is not worth dividing
 
 
@@ -65,7 +66,7 @@ class Scheduler:
         if len(self.pending) < self.pool.workers:  # the last jobs are shared, so that no worker waits
             least = (speed or self.typical_speed) * self.pool.budget * _SMALLEST_SHARE
             size = min(size, max(left / self.pool.workers, least))
-        kept_rows = max(1, _KEPT_VALUES // job.layout.size)
+        kept_rows = max(1, int(_KEPT_VALUES * min(job.patience, _MOST_KEPT_CHUNKS)) // job.layout.size)
         if spans.end(job.keep) - job.start > kept_rows:
             size = min(size, kept_rows)
         grain = self.grains.get(job.name, 1)

@@ -24,6 +24,7 @@ from mcverify.util import position, spans
 from mcverify.util.spans import Spans
 
 _BLOCK_SECONDS = 0.03
+_CAUTION = 256  # a new cell's first block allows for replicates this many times slower than the last cell's
 _CACHED_VALUES = 1 << 17
 _MOST_VALUES = 1 << 22  # in a block
 
@@ -96,6 +97,7 @@ class Worker:
         self.simulation, self.slots = simulation, slots
         self._ready: OrderedDict[str, Simulation] = OrderedDict()
         self._steps: dict[str, int] = {}  # the size of block that suits each cell
+        self._latest_step = 1
         self._lock = threading.Lock()
         # The memory of sketches is used again: the system takes longer to give it than we take to fill it.
         self._spare_pools: list[np.ndarray] = []
@@ -146,7 +148,12 @@ class Worker:
             blocks.fill(job.start - 1, 1, blocks.columns)
             blocks.accumulator.derive(blocks.columns, 1, job.start - 1)
             blocks.logs.clear()
-        at, step, rows, raised = job.start, self._steps.get(job.name, blocks.grain), [], None
+        at, step, rows, raised = (
+            job.start,
+            self._steps.get(job.name) or max(blocks.grain, self._latest_step // _CAUTION),
+            [],
+            None,
+        )
         now = time.perf_counter()
         while at < job.stop and (at == job.start or now < deadline):
             count = min(job.stop - at, step - at % step, blocks.capacity)
@@ -163,7 +170,9 @@ class Worker:
             seconds = now - before if blocks.accumulator.waits_for_a_device else filling
             affordable = min(int(count * _BLOCK_SECONDS / max(seconds, 1e-9)), 32 * step, 1 << 30)
             if affordable > step or seconds > _BLOCK_SECONDS:
-                step = self._steps[job.name] = max(blocks.grain, 1 << max(affordable.bit_length() - 1, 0))
+                step = self._latest_step = self._steps[job.name] = max(
+                    blocks.grain, 1 << max(affordable.bit_length() - 1, 0)
+                )
         tallies = blocks.accumulator.collect(spans.span(job.start, at))
         self._spare_pools[self.slots :] = [blocks.accumulator.pool]
         return Done(job, at, tallies, rows, time.perf_counter() - began, raised, blocks.logs, blocks.grain)

@@ -23,15 +23,9 @@ class SeriesTally(NamedTuple):
         values, counts = self.values, self.counts
         if other.counts.size:
             values, counts = sketch.merge_sketches(values, counts, other.values, other.counts)
-        return SeriesTally(
-            covered=spans.union(self.covered, other.covered),
-            failed=self.failed + other.failed,
-            low=min(self.low, other.low),
-            high=max(self.high, other.high),
-            nodes=moments.merge_nodes(self.nodes, other.nodes),
-            values=values,
-            counts=counts,
-        )
+        covered, nodes = spans.union(self.covered, other.covered), moments.merge_nodes(self.nodes, other.nodes)
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        return SeriesTally(covered, self.failed + other.failed, low, high, nodes, values, counts)
 
     def size(self) -> int:
         """The replicates that have a value."""
@@ -67,9 +61,9 @@ class EventTally(NamedTuple):
     witness: int
 
     def merge(self, other: "EventTally") -> "EventTally":
-        state = np.array(self[1:])
-        counting.merge_events(state, np.array([other[1:]]))
-        return EventTally(spans.union(self.covered, other.covered), *state.tolist())
+        state = list(self[1:])
+        counting.merge_event.py_func(state, other[1:])  # a call to machine code would take longer than the work
+        return EventTally(spans.union(self.covered, other.covered), *state)
 
 
 Tally = SeriesTally | EventTally

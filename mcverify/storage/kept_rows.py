@@ -1,7 +1,9 @@
 """The raw rows that a run keeps. On disk, each file's footer says which replicates it holds."""
 
 import json
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,6 +23,7 @@ Owner = tuple[str, Method | None]  # a cell, and a method if there are any
 _FOOTER = b"mcverify"
 _FILE_VALUES = 1 << 21
 _REWRITE_GROWTH = 32  # the last file is rewritten once it would grow by one part in this many
+_ALWAYS_PRESENT = ("cell", "replicate", "status")
 _STATUSES = pa.array(["ok", "failed"])
 
 
@@ -72,6 +75,7 @@ class KeptRows:
         self.waiting: list[tuple[Record, KeptBlock]] = []
         self._waiting_values = 0
         self._files: dict[Path, _Contents] = {}
+        self._writing: deque[Future[None]] = deque()
         for path in files.numbered(folder) if folder else []:
             try:
                 self._files[path] = _Contents.from_json(pq.read_metadata(path).metadata[_FOOTER])
@@ -104,6 +108,7 @@ class KeptRows:
 
     def conform(self, schema: pa.Schema, is_current: Callable[[Owner], bool]) -> None:
         """Give every file these columns. Rows that are damaged or not current go, to be computed again."""
+        self.finish_writing()
         self.schema = schema
         for path in self.damaged:
             path.unlink()
@@ -133,12 +138,37 @@ class KeptRows:
         last = self._open_file()
         return last is None or self._waiting_values * _REWRITE_GROWTH >= self._files[last].size
 
+    def _take_waiting(self) -> tuple[list[tuple[Record, KeptBlock]], _Contents]:
+        """An interruption may then lose these rows for a while, but never write them twice."""
+        waiting, size = self.waiting, self._waiting_values
+        self.waiting, self._waiting_values = [], 0
+        return waiting, _Contents(_joined(_pieces(waiting)), size)
+
+    def start_writing(self, writers: int) -> None:
+        """Give the waiting rows a file of their own, on another thread. One thread cannot keep up with the kernels."""
+        (waiting, contents), path, schema = self._take_waiting(), self._next_path(), self.schema
+        thread = ThreadPoolExecutor(1, "mcverify writer")
+        self._writing.append(thread.submit(lambda: _write_file(path, _table(waiting, schema), contents)))
+        thread.shutdown(wait=False)
+        self._files[path] = contents
+        while len(self._writing) >= writers:
+            self._writing.popleft().result()
+
+    def finish_writing(self) -> None:
+        writing, self._writing = self._writing, deque()
+        wait(writing)
+        for future in writing:
+            future.result()
+
     def flush(self) -> None:
+        self.finish_writing()
         if self.folder is not None and self.waiting:
-            # Emptied first: an interruption may lose these rows for a while, but never write them twice.
-            waiting, size = self.waiting, self._waiting_values
-            self.waiting, self._waiting_values = [], 0
-            self._append(_table(waiting, self.schema), _Contents(_joined(_pieces(waiting)), size))
+            waiting, contents = self._take_waiting()
+            self._append(_table(waiting, self.schema), contents)
+
+    def _next_path(self) -> Path:
+        assert self.folder is not None
+        return files.next_part(self.folder, max(self._files, default=None))
 
     def copy_from(self, other: "KeptRows") -> None:
         for path, contents in other._files.items():
@@ -151,32 +181,16 @@ class KeptRows:
         return last if last and self._files[last].size < _FILE_VALUES // 2 else None
 
     def _append(self, table: pa.Table, contents: _Contents) -> None:
-        assert self.folder is not None
         last = self._open_file()
         if last is None or contents.size >= _FILE_VALUES // 2:
-            self._write(files.next_part(self.folder, max(self._files, default=None)), table, contents)
+            self._write(self._next_path(), table, contents)
             return
         both = pa.concat_tables(with_columns(part, self.schema) for part in (self.checked(last), table))
         held = _joined([*self._files[last].held.items(), *contents.held.items()])
         self._write(last, both, _Contents(held, self._files[last].size + contents.size))
 
     def _write(self, path: Path, table: pa.Table, contents: _Contents) -> None:
-        # Random doubles neither repeat nor compress, and trying costs more than writing them.
-        with (
-            files.replacing(path, durable=False) as file,
-            pq.ParquetWriter(
-                file,
-                table.schema,
-                compression="none",
-                use_dictionary=["cell", "method", "status"],
-                write_statistics=False,
-                write_page_checksum=True,
-                store_schema=False,
-                write_batch_size=1 << 16,
-            ) as writer,
-        ):
-            writer.write_table(table)
-            writer.add_key_value_metadata({_FOOTER: contents.to_json()})
+        _write_file(path, table, contents)
         self._files[path] = contents
 
     def checked(self, path: Path, columns: list[str] | None = None) -> pa.Table:
@@ -196,6 +210,37 @@ class KeptRows:
                 yield _rows_of(self.checked(path), held)
         if waiting := [(record, block) for record, block in self.waiting if cell in (None, record.id)]:
             yield _table(waiting, self.schema)
+
+
+def _write_file(path: Path, table: pa.Table, contents: _Contents) -> None:
+    # Random doubles neither repeat nor compress, and trying costs more than writing them.
+    table = _marked_as_whole(table)
+    with (
+        files.replacing(path, durable=False) as file,
+        pq.ParquetWriter(
+            file,
+            table.schema,
+            compression="none",
+            use_dictionary=[name for name in table.column_names if _repeats(table[name])],
+            write_statistics=False,
+            write_page_checksum=True,
+            store_schema=False,
+            write_batch_size=1 << 16,
+        ) as writer,
+    ):
+        writer.write_table(table)
+        writer.add_key_value_metadata({_FOOTER: contents.to_json()})
+
+
+def _marked_as_whole(table: pa.Table) -> pa.Table:
+    """A column that can have no nulls is quicker to write, by a quarter."""
+    schema = pa.schema(field.with_nullable(field.name not in _ALWAYS_PRESENT) for field in table.schema)
+    return pa.Table.from_arrays(table.columns, schema=schema)
+
+
+def _repeats(column: pa.ChunkedArray) -> bool:
+    """Whether it starts with few distinct values, as a label, a flag or a constant does."""
+    return not pa.types.is_list(column.type) and len(column[:256].unique()) <= 32
 
 
 def damage_error(path: Path) -> InputError:

@@ -1,10 +1,11 @@
 """Keeps a run's folder in step with the run, in an order that any interruption leaves sound."""
 
+import contextlib
 import time
 from collections.abc import Iterable
 from pathlib import Path
 
-from mcverify.errors import InputError
+from mcverify.errors import InputError, RunError
 from mcverify.evidence.records import KeptBlock, Record
 from mcverify.evidence.summary import Tables
 from mcverify.inputs.tables import Table
@@ -15,13 +16,15 @@ from mcverify.storage.manifest import Run
 from mcverify.storage.report_files import remove_reports_of
 
 _CHECKPOINT_SECONDS = 1.5
+_MOST_WRITERS = 6  # threads, which are enough for most disks
 _CHECKPOINT_SHARE = 0.1  # the most of the time that checkpoints may take
 
 
 class Recorder:
     """With no folder it only holds the kept rows. Nothing is written before `begin`."""
 
-    def __init__(self, folder: Path | None, overwrite: bool) -> None:
+    def __init__(self, folder: Path | None, overwrite: bool, cores: int) -> None:
+        self._writers = 1 if cores == 1 else min(cores + 1, _MOST_WRITERS)
         self.store = Store(folder) if folder else None
         self.kept = KeptRows(None)
         self.stored: Run | None = None  # what the folder holds, unless that is to be replaced
@@ -89,7 +92,7 @@ class Recorder:
         self.kept.add(record, block)
         if self.store and self.kept.is_full():
             self._write_plan()
-            self.kept.flush()
+            self.kept.start_writing(self._writers)
 
     def checkpoint_if_due(self) -> None:
         if (now := time.monotonic()) > self._next_checkpoint:
@@ -120,5 +123,7 @@ class Recorder:
         return tables
 
     def close(self) -> None:
+        with contextlib.suppress(RunError):  # the run has ended for that reason, or another
+            self.kept.finish_writing()
         if self.store:
             self.store.unlock()

@@ -1,5 +1,6 @@
 """Sets of replicate indices, as sorted tuples of half-open (start, stop) pairs."""
 
+import functools
 from collections.abc import Iterable, Sequence
 
 Spans = tuple[tuple[int, int], ...]
@@ -9,6 +10,7 @@ def span(start: int, stop: int) -> Spans:
     return ((start, stop),) if start < stop else ()
 
 
+@functools.lru_cache(maxsize=16)  # each of a cell's tallies asks for the same
 def union(left: Spans, right: Spans) -> Spans:
     return _joined(left + right) if left and right else left or right
 
@@ -58,5 +60,6 @@ def of(indices: Iterable[int]) -> Spans:
     return _joined((index, index + 1) for index in indices)
 
 
+@functools.lru_cache(maxsize=16)
 def contains(spans: Spans, index: int) -> bool:
     return any(start <= index < stop for start, stop in spans)

@@ -22,6 +22,7 @@ from mcverify.model.parameters import Parameters
 
 COMPILED, PYTHON = "compiled", "python"  # the modes
 _MOST_CELLS_READIED = 32
+_SIMPLE = (bool, int, float, str, type(None))  # whose `repr` says all
 
 
 class PlainPythonWarning(UserWarning):
@@ -64,9 +65,11 @@ class Runner:
         self.is_compiled = self.mode == COMPILED
         self.notice = ""
         self._sources, self._codes = Sources(), Codes(self.home)
+        self._latest: tuple[object, Compiled] | None = None
 
     def __getstate__(self) -> dict[str, object]:
-        return {name: value for name, value in vars(self).items() if name not in ("_specialisers", "in_pure_python")}
+        kept = {name: value for name, value in vars(self).items() if name not in ("_specialisers", "in_pure_python")}
+        return kept | {"_latest": None}
 
     @functools.cached_property
     def _specialisers(self) -> list[Specialiser]:
@@ -130,6 +133,15 @@ class Runner:
 
     def machine_code(self, case: Case, driver: Driver) -> Compiled:
         """Any loop around the function, as in kernels.random.replicate_loop. Raises CannotCompile or AlwaysRaises."""
+        if not all(type(value) in _SIMPLE for value in case.arguments.values()):
+            return self._specialised(case, driver)
+        # One cell after another often gives the same arguments, as when a method reads no parameter.
+        request, latest = (repr(case.arguments), case.lengths, driver), self._latest
+        if latest is None or latest[0] != request:
+            latest = self._latest = request, self._specialised(case, driver)
+        return latest[1]
+
+    def _specialised(self, case: Case, driver: Driver) -> Compiled:
         usual, peeling = self._specialisers
         try:
             return self._machine_code(case, driver, usual)

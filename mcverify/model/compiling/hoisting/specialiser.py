@@ -122,7 +122,8 @@ class _Walk:
             self.known.forget(name)
         if not self._follow(definition.body):
             self.written.append(ast.Return(None))
-        if not self.is_helper and not any(effects.nodes_in(statement, ast.Return) for statement in self.written):
+        nodes = (node for statement in reversed(self.written) for node in ast.walk(statement))
+        if not self.is_helper and not any(isinstance(node, ast.Return) for node in nodes):
             raise AlwaysRaises
         return self.written
 
