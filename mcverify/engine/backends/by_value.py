@@ -14,11 +14,13 @@ import pickle
 import sys
 import threading
 import types
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import cloudpickle
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 
 from mcverify.errors import InputError, option
 from mcverify.model.libraries import PRIVATE_PACKAGE, is_installed, name_in_library
@@ -68,6 +70,11 @@ class _Twin(types.ModuleType):
         return self._imports.get(statement) or builtins.__import__(name, scope, local_scope, members or (), level)
 
 
+def forget_modules() -> None:
+    for name in [name for name, module in sys.modules.items() if isinstance(module, _Twin)]:
+        del sys.modules[name]
+
+
 class _Namespace:
     """Stands for a module's variables, and arrives as a module that is still empty."""
 
@@ -100,6 +107,9 @@ class _Pickler(cloudpickle.Pickler):
             return _same, (self._namespace(vars(item)),), members, None, None, _fill_module
         elif isinstance(item, _CACHE) and not name_in_library(item):
             return _cached, (item.__wrapped__, item.cache_parameters())
+        elif isinstance(item, Dispatcher) and not name_in_library(item):
+            # Under its own uuid, a worker that served an earlier run would find it, with that run's globals.
+            return _rebuilt, (type(item), item._reduce_states() | {"uuid": uuid.uuid4().hex})
         elif type(item) in _LOCKS:
             return _new_lock, (_LOCKS[type(item)],)
         elif type(item) is np.vectorize:  # once called, it holds a ufunc that has no name
@@ -179,6 +189,10 @@ def _fill_function(function: types.FunctionType, state: tuple[Any, ...]) -> None
             cell.cell_contents = values[index]
     for name, value in attributes.items():
         setattr(function, name, value)
+
+
+def _rebuilt(kind: type[Dispatcher], states: dict[str, Any]) -> Dispatcher:
+    return kind._rebuild(**states)
 
 
 def _new_lock(kind: str) -> object:

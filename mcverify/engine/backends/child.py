@@ -14,7 +14,7 @@ from multiprocessing.connection import Connection
 
 
 def serve(connection: Connection, lifeline: Connection, position_file: str) -> None:
-    """Answer each order with its results, or with the exception that it raised."""
+    """Answer each order with its results, or with the exception that it raised. None ends a run."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     with open(position_file, "r+b") as file:
         memory = mmap.mmap(file.fileno(), 0)
@@ -28,14 +28,17 @@ def serve(connection: Connection, lifeline: Connection, position_file: str) -> N
     position.keep_in(memoryview(memory))
     with contextlib.suppress(EOFError, OSError):
         while True:
-            new_parcels, order = pickle.loads(connection.recv_bytes())
+            if (message := pickle.loads(connection.recv_bytes())) is None:
+                connection.send_bytes(pickle.dumps(parcels.forget_all()))
+                continue
+            new_parcels, order = message
             for key, parcel in new_parcels.items():
                 parcels.deliver(key, parcel)
             try:
                 reply = pickle.dumps(parcels.carry_out(order), pickle.HIGHEST_PROTOCOL)
             except BaseException as error:
                 reply = _pickled(error)
-            sys.stdout.flush()  # the process is killed when the run ends
+            sys.stdout.flush()  # the process is killed in the end
             connection.send_bytes(reply)
 
 

@@ -111,12 +111,12 @@ class _Helpers:
 
 
 def _started(rehearsals: list[Rehearsal]) -> tuple[BaseProcess, Connection]:
-    from mcverify.engine.backends import processes  # a warm start needs none
+    from mcverify.engine.backends import workforce  # a warm start needs none
 
     their_lifeline, lifeline = multiprocessing.Pipe(duplex=False)
-    with their_lifeline, processes.ctrl_c_held_back():
+    with their_lifeline, workforce.ctrl_c_held_back():
         task = cloudpickle.dumps(functools.partial(rehearse, rehearsals))
-        return processes.started(child.do_once, their_lifeline, task), lifeline
+        return workforce.started(child.do_once, their_lifeline, task), lifeline
 
 
 @contextlib.contextmanager

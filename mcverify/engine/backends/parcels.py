@@ -81,6 +81,7 @@ def with_jobs(chunk: Chunk, results: list[Done]) -> list[Done]:
 
 _inbox: dict[str, Any] = {}  # a parcel stays pickled until it is first needed, so that a fault is a chunk's
 _opening = threading.RLock()
+_AT_START = frozenset(sys.modules)
 
 
 def deliver(key: str, parcel: bytes) -> None:
@@ -89,6 +90,14 @@ def deliver(key: str, parcel: bytes) -> None:
 
 def discard(key: str) -> None:
     _inbox.pop(key, None)
+
+
+def forget_all() -> bool:
+    """Returns whether nothing of the user's is left. A module that was imported from its file could go stale."""
+    _inbox.clear()
+    by_value.forget_modules()
+    imported = [name for name, module in list(sys.modules.items()) if getattr(module, "__file__", None)]
+    return all(is_installed(name) for name in imported if name not in _AT_START)
 
 
 def _opened(key: str) -> Any:
