@@ -1,5 +1,6 @@
 """Parameter types and formulas that several experiments share."""
 
+import functools
 import math
 from collections.abc import Sequence
 from statistics import NormalDist
@@ -22,6 +23,7 @@ NON_NEGATIVE = (0.0, math.inf)
 UNIT = (0.0, 1.0)
 
 
+@functools.lru_cache(maxsize=1024)
 def critical_value(alpha: float) -> float:
     """z with P(|Z| > z) = alpha."""
     return -NormalDist().inv_cdf(alpha / 2)

@@ -1,5 +1,6 @@
 """Decides which coordinates are drawn one by one, and which as crowds. It affects the speed, and not the law."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -22,17 +23,14 @@ class Arrangement(NamedTuple):
 def arrange(theta: tuple[float, ...], m: int, rho: float, is_absolute: bool) -> Arrangement:
     """`theta` is padded to m by zeros, which cost nothing. Coordinate 0 is loose, or the first of its crowd."""
     has_zero_crowd = m - len(theta) + theta.count(0.0) >= _FEWEST_SETTLED
-    means = np.array(theta if has_zero_crowd else theta + (0.0,) * (m - len(theta)))
-    is_zero = (means == 0) & has_zero_crowd
-    loose, crowds = _grouped(means, np.flatnonzero(~is_zero), is_absolute)
-    coordinates = np.concatenate([loose, *crowds, np.flatnonzero(is_zero)])
-    edges = np.cumsum([len(loose), *map(len, crowds)])
-    if has_zero_crowd:
-        edges = np.append(edges, m)
-    field = Field(
-        np.append(means[coordinates], 0.0), edges.astype(np.int64), rho, is_absolute, quantile_table(is_absolute)
-    )
-    return Arrangement(field, coordinates)
+    listed = theta if has_zero_crowd else theta + (0.0,) * (m - len(theta))
+    means = np.array((*listed, 0.0))  # the last stands for all later places
+    is_zero = means[:-1] == 0 if has_zero_crowd else np.zeros(m, bool)
+    loose, crowds = _grouped(means, (~is_zero).nonzero()[0], is_absolute)
+    order = np.concatenate([loose, *crowds, is_zero.nonzero()[0], [len(listed)]])
+    edges = [*itertools.accumulate(map(len, [loose, *crowds])), *([m] if has_zero_crowd else [])]
+    field = Field(means[order], np.array(edges, np.int64), rho, is_absolute, quantile_table(is_absolute))
+    return Arrangement(field, order[:-1])
 
 
 def _grouped(means: np.ndarray, members: np.ndarray, is_absolute: bool) -> tuple[np.ndarray, list[np.ndarray]]:
@@ -40,12 +38,15 @@ def _grouped(means: np.ndarray, members: np.ndarray, is_absolute: bool) -> tuple
     fewest_equal = _FEWEST_EQUAL if is_absolute else _FEWEST_SETTLED
     if len(members) < fewest_equal:
         return members, []
+    own = means[members]
+    if (own == own[0]).all():  # as when one number is given for all
+        return members[:0], [members]
     merit = np.abs(means) if is_absolute else means
-    values, counts = np.unique(means[members], return_counts=True)
+    values, counts = np.unique(own, return_counts=True)
     largest = np.argsort(-counts, kind="stable")[:_MOST_EQUAL_CROWDS]
     shared = values[largest[counts[largest] >= fewest_equal]]
-    crowds = [members[means[members] == value] for value in shared]
-    rest = members[~np.isin(means[members], shared)]
+    crowds = [members[own == value] for value in shared]
+    rest = members[~np.isin(own, shared)]
     if len(rest) >= _FEWEST_UNEQUAL:
         ranked = rest[np.argsort(-merit[rest], kind="stable")]
         is_loose = (np.arange(len(ranked)) < _LEADERS) | (ranked == 0)

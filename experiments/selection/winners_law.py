@@ -4,13 +4,13 @@ import functools
 import math
 
 import numpy as np
-from numpy.polynomial import legendre
+from numpy.polynomial import chebyshev, legendre
 from scipy.special import ndtr
 
 _REACH = 11.0  # a normal is further than this from its mean with probability 4e-28
 _PANEL = 0.5  # in width. The largest of 2e9 normals has an SD of 0.2
 _NODES = 16  # in a panel
-_MEANS_AT_ONCE = 64
+_MEANS_AT_ONCE = 32
 
 
 def exact_coverage(theta: tuple[float, ...], m: int, radius: float) -> float:
@@ -31,6 +31,7 @@ def _chances(theta: tuple[float, ...], m: int, radius: float) -> tuple[float, fl
         return math.exp(log_coverage), -math.expm1(log_coverage)
     means, counts = np.unique(np.abs([*theta, 0.0]), return_counts=True)
     counts[0] += m - len(theta) - 1
+    means, counts = means[counts > 0], counts[counts > 0]
     start = max(0.0, means[-1] - _REACH)
     panels = np.arange(math.ceil((means[-1] + _REACH - start) / _PANEL))[:, None]
     nodes, weights, _ = _quadrature()
@@ -40,20 +41,20 @@ def _chances(theta: tuple[float, ...], m: int, radius: float) -> tuple[float, fl
         mean, count = (values[first : first + _MEANS_AT_ONCE, None, None] for values in (means, counts))
         log_cdf = _log_cdf(scores, mean)
         log_all_below += (count * log_cdf).sum(axis=0)
-        for centre in (mean, -mean):  # Z_j is positive, or negative
-            ratio = count * np.exp(-0.5 * (scores - centre) ** 2 - log_cdf)
-            low, high = (_weights_up_to((centre + end - start) / _PANEL, panels) for end in (-radius, radius))
-            covered += (ratio * (high - low)).sum(axis=0)
-            missed += (ratio * (weights - high + low)).sum(axis=0)
+        centres = np.array([mean, -mean])  # Z_j is positive, or negative
+        ratio = count * np.exp(-0.5 * (scores - centres) ** 2 - log_cdf)
+        low, high = _weights_up_to((np.array([centres - radius, centres + radius]) - start) / _PANEL, panels)
+        covered += (ratio * (high - low)).sum(axis=(0, 1))
+        missed += (ratio * (weights - high + low)).sum(axis=(0, 1))
     scale = np.exp(log_all_below) * _PANEL / math.sqrt(2 * math.pi)
     return max(float((scale * covered).sum()), 0.0), float((scale * missed).sum())
 
 
 @functools.cache
 def _quadrature() -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Gauss's nodes and weights on [0, 1], and the Legendre series of each node's weight on a part of it."""
+    """Gauss's nodes and weights on [0, 1], and the Chebyshev series of each node's weight on a part of it."""
     nodes, weights = legendre.leggauss(_NODES)
-    series = legendre.legint(np.linalg.inv(legendre.legvander(nodes, _NODES - 1)), lbnd=-1)
+    series = chebyshev.chebint(np.linalg.inv(chebyshev.chebvander(nodes, _NODES - 1)), lbnd=-1)
     return (nodes + 1) / 2, weights / 2, series / 2
 
 
@@ -61,8 +62,8 @@ def _weights_up_to(ends: np.ndarray, panels: np.ndarray) -> np.ndarray:
     """For each end, counted in panels, the weights that integrate from the start to it."""
     _, weights, series = _quadrature()
     last = np.floor(ends)
-    partial = legendre.legvander(2 * (ends - last).ravel() - 1, _NODES) @ series
-    return np.where(panels == last, partial[:, None], (panels < last) * weights)
+    partial = np.cos(np.arccos(2 * (ends - last) - 1) * np.arange(_NODES + 1)) @ series
+    return np.where(panels == last, partial, (panels < last) * weights)
 
 
 def _log_cdf(score: np.ndarray, mean: np.ndarray) -> np.ndarray:

@@ -98,25 +98,28 @@ class JobMaker:
         Over the span of one job, each cell's tally of each probe is either complete or empty.
         """
         live = self.method_keys
-        gaps: dict[Spans, dict[Probe, None]] = {}
+        gaps: dict[Spans, list[Probe]] = {}
         rows: list[tuple[Method | None, Spans]] = []
+        keep: Spans = ()
         for record in group:
+            probes = [probe for probe in record.probes if probe.method in live]
             if record.tallies:
-                for probe in record.probes:
-                    if probe.method in live:
-                        gaps.setdefault(spans.difference(record.assigned, record.covered(probe)), {})[probe] = None
+                for probe in probes:
+                    gaps.setdefault(spans.difference(record.assigned, record.covered(probe)), []).append(probe)
             else:
-                gaps.setdefault(record.assigned, {}).update({p: None for p in record.probes if p.method in live})
-            rows += [(method, rows_to_keep(record, method, held)) for method in live if method in record.method_keys]
-        keep = functools.reduce(spans.union, (found for _, found in rows))
-        edges = {edge for found in (keep, *gaps, *(r.assigned for r in group)) for gap in found for edge in gap}
-        for piece in itertools.pairwise(sorted(edges)):
-            probes = [p for gap, lacking in gaps.items() if spans.intersection(gap, (piece,)) for p in lacking]
+                gaps.setdefault(record.assigned, []).extend(probes)
+            for method in live:
+                if method in record.method_keys:
+                    rows.append((method, rows_to_keep(record, method, held)))
+                    keep = spans.union(keep, rows[-1][1])
+        edges = {edge for found in (keep, *gaps, *[r.assigned for r in group]) for gap in found for edge in gap}
+        for start, stop in itertools.pairwise(sorted(edges)):
+            probes = [probe for gap, lacking in gaps.items() if spans.contains(gap, start) for probe in lacking]
             needed = {probe.method for probe in probes}
-            needed.update(method for method, found in rows if spans.intersection(found, (piece,)))
+            needed.update([method for method, found in rows if spans.contains(found, start)])
             if needed:
-                methods = tuple(method for method in live if method in needed)
-                job = self.job(group[0].id, setting, tuple(group[0].ranges), methods, (piece,))
+                methods = tuple([method for method in live if method in needed])
+                job = self.job(group[0].id, setting, tuple(group[0].ranges), methods, ((start, stop),))
                 yield job._replace(probes=tuple(dict.fromkeys(probes)), keep=spans.union(keep, _sampled(group)))
 
 

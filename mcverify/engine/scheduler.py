@@ -51,7 +51,7 @@ class Scheduler:
         while self.pending and seconds < self.pool.budget / 2 and len(chunk) < most:
             job = self.pending.popleft()
             stop = self._cut(job)
-            chunk.append(job._replace(stop=stop))
+            chunk.append(job if stop == job.stop else job._replace(stop=stop))
             speed = self.speeds.get(job.name)
             seconds += (stop - job.start) / speed if speed else self.typical_seconds
             if stop < job.stop:
@@ -61,12 +61,13 @@ class Scheduler:
 
     def _cut(self, job: Job) -> int:
         left, speed = job.stop - job.start, self.speeds.get(job.name)
-        affordable = speed * self.pool.budget * job.patience if speed else _FIRST_CHUNK
+        patience = job.patience
+        affordable = speed * self.pool.budget * patience if speed else _FIRST_CHUNK
         size = min(left, affordable)
         if len(self.pending) < self.pool.workers:  # the last jobs are shared, so that no worker waits
             least = (speed or self.typical_speed) * self.pool.budget * _SMALLEST_SHARE
             size = min(size, max(left / self.pool.workers, least))
-        kept_rows = max(1, int(_KEPT_VALUES * min(job.patience, _MOST_KEPT_CHUNKS)) // job.layout.size)
+        kept_rows = max(1, int(_KEPT_VALUES * min(patience, _MOST_KEPT_CHUNKS)) // job.layout.size)
         if spans.end(job.keep) - job.start > kept_rows:
             size = min(size, kept_rows)
         grain = self.grains.get(job.name, 1)

@@ -134,10 +134,9 @@ class Accumulator:
     def collect(self, covered: Spans) -> dict[Probe, Tally]:
         ranks = self.series_states[:, counting.LOW : counting.HIGH + 1]
         extremes, values, counts, starts = sketch.collect(self.offsets, self.pool, np.ascontiguousarray(ranks))
-        nodes = self.nodes[:, : self.series_states[:, counting.NODES].max(initial=0)].copy()
-        parts = zip(
-            self.series_states.tolist(), extremes.tolist(), nodes, itertools.pairwise(starts.tolist()), strict=True
-        )
+        states = self.series_states.tolist()
+        nodes = self.nodes[:, : max([state[counting.NODES] for state in states], default=0)].copy()
+        parts = zip(states, extremes.tolist(), nodes, itertools.pairwise(starts.tolist()), strict=True)
         tallies: list[Tally] = [
             SeriesTally(covered, failed, low, high, own[:used], values[start:stop], counts[start:stop])
             for (failed, _, _, used), (low, high), own, (start, stop) in parts
