@@ -26,6 +26,7 @@ from mcverify.util.spans import Spans
 _BLOCK_SECONDS = 0.03
 _CAUTION = 256  # a new cell's first block allows for replicates this many times slower than the last cell's
 _CACHED_VALUES = 1 << 17
+_CACHED_SKETCHES = 32
 _MOST_VALUES = 1 << 22  # in a block
 
 
@@ -72,10 +73,13 @@ class Blocks(NamedTuple):
     logs: dict[Method, Log]  # that `fill` adds to
 
 
-def _block_length(rows: int) -> int:
-    """A block should stay in the cache, but not at the price of short rows, each of which costs time to start on."""
-    bits = (rows - 1).bit_length()
-    return min(max(_CACHED_VALUES >> bits, min(512, _MOST_VALUES >> bits), 16), 1 << 15)
+def _block_length(rows: int, sketches: int) -> int:
+    """A block should stay in the cache, but not at the price of short rows, each of which costs time to start on.
+
+    Starting on a row is dearest where its sketch must come back from memory, as it must if there are many.
+    """
+    bits, shortest = (rows - 1).bit_length(), 1 << 14 if sketches > _CACHED_SKETCHES else 512
+    return min(max(_CACHED_VALUES >> bits, min(shortest, _MOST_VALUES >> bits), 16), 1 << 15)
 
 
 @functools.cache
@@ -130,7 +134,7 @@ class Worker:
             spare = self._spare_pools.pop() if self._spare_pools else None
         accumulator = Accumulator(job.probes, job.layout, spare)
         used_rows = simulation.wanted.bit_count() + accumulator.rows - job.layout.size
-        capacity = min(job.stop - job.start, max(_block_length(used_rows), simulation.grain))
+        capacity = min(job.stop - job.start, max(_block_length(used_rows, accumulator.tables.sketches), simulation.grain))
         columns, logs = aligned_rows(accumulator.rows, capacity), dict[Method, Log]()
 
         def fill(first: int, count: int, out: np.ndarray) -> Raised | None:

@@ -94,7 +94,7 @@ class Accumulator:
         self.event_states = counting.EMPTY_EVENT[None].repeat(len(self.events), 0)
         self.nodes = np.empty((len(self.series), moments.MAX_NODES, 5))
         self.offsets = np.zeros((tables.sketches, sketch.PAGES), np.int32)
-        self.pool = _emptied(spare_pool, 8 * tables.sketches)
+        self.pool = _emptied(spare_pool, 48 * tables.sketches)
         self._last = np.full(self.rows if self.has_pairs else 0, np.nan)  # the replicate before this block
 
     def add(self, columns: Any, count: int, first: int) -> None:

@@ -89,7 +89,7 @@ def residual(problem: Problem, space: Workspace) -> tuple[float, float, float]:
 def _enlist(space: Workspace, low: float, high: float) -> int:
     """List the strongest of the violators between these two sizes of gradient. Returns the size wanted."""
     size, members, gradient = space.counters[SIZE], space.indices[MEMBERS], space.gradient
-    limit, cutoff = max(16, size // 2), low
+    limit, cutoff = max(12, size // 2), low
     for attempt in range(12):  # bisect for a cutoff that a fair number pass
         count = count_beyond(gradient, cutoff)
         if count <= limit and (attempt == 0 or 3 * count >= limit):
