@@ -12,9 +12,9 @@ REVISIONS = {
     "generator": 1,  # the seeding of NumPy's generator, for code that takes `rng.bit_generator`
     "samplers": 3,  # the methods of mc.Rng
     "batches": 2,  # the sizes of batches, and how one reads the streams
-    "numpy": 1,  # our compiled versions of NumPy's and SciPy's functions
+    "numpy": 2,  # our compiled versions of NumPy's and SciPy's functions
     "draws": 1,  # mcverify.kernels.draws
-    "lasso_solvers": 2,
+    "lasso_solvers": 3,
     "rare": 3,  # rare mode's laws, pilots and runs
     # The built-in experiments.
     "selection": 3,

@@ -134,7 +134,9 @@ class Worker:
             spare = self._spare_pools.pop() if self._spare_pools else None
         accumulator = Accumulator(job.probes, job.layout, spare)
         used_rows = simulation.wanted.bit_count() + accumulator.rows - job.layout.size
-        capacity = min(job.stop - job.start, max(_block_length(used_rows, accumulator.tables.sketches), simulation.grain))
+        capacity = min(
+            job.stop - job.start, max(_block_length(used_rows, accumulator.tables.sketches), simulation.grain)
+        )
         columns, logs = aligned_rows(accumulator.rows, capacity), dict[Method, Log]()
 
         def fill(first: int, count: int, out: np.ndarray) -> Raised | None:

@@ -1,5 +1,6 @@
 """What has been counted for a probe, and how two counts become one."""
 
+import inspect
 import math
 from typing import NamedTuple
 
@@ -8,6 +9,8 @@ import numpy as np
 from mcverify.kernels.reduce import counting, moments, sketch
 from mcverify.util import spans
 from mcverify.util.spans import Spans
+
+_merge_event = inspect.unwrap(counting.merge_event)  # in Python: a call to machine code takes longer than the work
 
 
 class SeriesTally(NamedTuple):
@@ -62,7 +65,7 @@ class EventTally(NamedTuple):
 
     def merge(self, other: "EventTally") -> "EventTally":
         state = list(self[1:])
-        counting.merge_event.py_func(state, other[1:])  # a call to machine code would take longer than the work
+        _merge_event(state, other[1:])
         return EventTally(spans.union(self.covered, other.covered), *state)
 
 

@@ -36,6 +36,8 @@ from mcverify.kernels.library.emitting.values import (
 )
 
 Shape = Sequence[Operand]
+# Python's integer takes the array's type, and NumPy's does not.
+SMALL_WITH_NUMBER = "it combines integers of under 64 bits with a number: convert them with `.astype(int)`"
 _ALIGNMENT = 32  # bytes, as for the arrays that Numba makes
 
 
@@ -208,6 +210,10 @@ def present(operand: Operand) -> Operand:
     """A variable that may hold None has a type of its own. This is what else it holds, and raises if it is None."""
     kind = getattr(operand, "type", None)
     return cast(operand, kind.type) if isinstance(kind, types.Optional) else operand
+
+
+def is_small(kind: NumbaType) -> bool:
+    return isinstance(kind, types.Integer) and kind.bitwidth < 64
 
 
 def refuse_narrow_floats(*operands: Operand) -> None:

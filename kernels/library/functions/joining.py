@@ -7,6 +7,7 @@ from numba import types
 
 from mcverify.kernels.library.emitting.arguments import as_shape, chosen, of_dimensions, wholes
 from mcverify.kernels.library.emitting.arrays import (
+    SMALL_WITH_NUMBER,
     Array,
     as_array,
     broadcast_shape,
@@ -19,6 +20,7 @@ from mcverify.kernels.library.emitting.arrays import (
     empty,
     flattened,
     full,
+    is_small,
     product,
 )
 from mcverify.kernels.library.emitting.items import subtract
@@ -26,6 +28,7 @@ from mcverify.kernels.library.emitting.lanes import Lanes, constant_axis
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
 from mcverify.kernels.library.emitting.values import (
     NotCovered,
+    OnlyInPython,
     Operand,
     Variable,
     as_value,
@@ -123,14 +126,22 @@ def column_stack(tup: Operand) -> Array:
     return _joined(tup, 1, _as_columns)
 
 
+def _in_brackets(items: Operand) -> tuple[Operand, ...]:
+    parts = items if isinstance(items, tuple) else (items,)
+    arrays = list(map(as_array, parts))
+    if any(is_small(item.dtype) for item in arrays) and any(item.type == types.int64 for item in arrays):
+        raise OnlyInPython(SMALL_WITH_NUMBER)
+    return parts
+
+
 @supplies("numpy.r_")
 def rows_joined(items: Operand) -> Array:
-    return _joined(items if isinstance(items, tuple) else (items,), 0, lambda item: at_least(1, item))
+    return _joined(_in_brackets(items), 0, lambda item: at_least(1, item))
 
 
 @supplies("numpy.c_")
 def columns_joined(items: Operand) -> Array:
-    return _joined(items if isinstance(items, tuple) else (items,), -1, _as_columns)
+    return _joined(_in_brackets(items), -1, _as_columns)
 
 
 def _picked(lanes: Lanes, count: Operand, source_of: Callable[[Operand], Operand]) -> Array:

@@ -10,9 +10,27 @@ from numba import types
 from numba.np import numpy_support
 
 from mcverify.kernels.library.emitting import items
-from mcverify.kernels.library.emitting.arrays import Array, as_array, present, refuse_narrow_floats, unwrapped
+from mcverify.kernels.library.emitting.arrays import (
+    SMALL_WITH_NUMBER,
+    Array,
+    as_array,
+    is_small,
+    present,
+    refuse_narrow_floats,
+    unwrapped,
+)
 from mcverify.kernels.library.emitting.stubs import Stub
-from mcverify.kernels.library.emitting.values import NotCovered, NumbaType, Operand, Value, as_value, call, cast, select
+from mcverify.kernels.library.emitting.values import (
+    NotCovered,
+    NumbaType,
+    OnlyInPython,
+    Operand,
+    Value,
+    as_value,
+    call,
+    cast,
+    select,
+)
 from mcverify.kernels.library.language import indexing, numbers, totals
 from mcverify.kernels.library.language.pending import Pending, assign, computed
 
@@ -36,10 +54,6 @@ def _weak_type(operand: Pending | Value) -> Any:
     return weak or operand.dtype
 
 
-def _is_small(kind: NumbaType) -> bool:
-    return isinstance(kind, types.Integer) and kind.bitwidth < 64
-
-
 def _in_types(operation: Any, given: Sequence[Any]) -> tuple[Callable[..., Operand], list[NumbaType]]:
     """The function of items, with the types of its operands and of its result."""
     if operation is np.where:
@@ -50,23 +64,16 @@ def _in_types(operation: Any, given: Sequence[Any]) -> tuple[Callable[..., Opera
     return functools.partial(items.in_types, ufunc, kinds), kinds
 
 
-def _fitting(kind: NumbaType, item: Operand) -> Operand:
-    numbers.leave_to_python_unless(cast(item, kind) == item)
-    return item
-
-
 def _as_numpy_does(operation: Any, operands: Sequence[Pending | Value]) -> Pending:
     ndim = max(operand.ndim for operand in operands)
     # A part with fewer dimensions would be computed again for each row.
     operands = [operand if operand.ndim == ndim else computed(operand) for operand in operands]
     function, (*kinds, result) = _in_types(operation, list(map(_weak_type, operands)))
     for operand, kind in zip(operands, kinds, strict=True):
-        if operand.ndim == 0 and (_is_small(kind) or kind == types.uint64):
-            _fitting(kind, operand)
-    if _is_small(result) and any(isinstance(operand, Value) and operand.type == types.int64 for operand in operands):
-        # That number may be NumPy's, which does not yield. Both kinds give the same wherever nothing wraps around.
-        widely, (*_, wide) = _in_types(operation, [operand.dtype for operand in operands])
-        return Pending(lambda *values: _fitting(result, widely(*values)), operands, wide, ndim)
+        if operand.ndim == 0 and (is_small(kind) or kind == types.uint64):
+            numbers.leave_to_python_unless(cast(operand, kind) == operand)
+    if is_small(result) and any(isinstance(operand, Value) and operand.type == types.int64 for operand in operands):
+        raise OnlyInPython(SMALL_WITH_NUMBER)
     return Pending(function, operands, result, ndim)
 
 
@@ -107,7 +114,7 @@ def in_place(formula: Formula, arguments: Sequence[Value]) -> Operand:
         return call(inplace, target, added)
     result = evaluate(formula, arguments)
     if not isinstance(target, Array) or target.ndim == 0:
-        return computed(result)
+        return numbers.settled(computed(result))
     assert isinstance(result, Pending)
     needed = _in_types(formula.operation, list(map(_weak_type, result.operands)))[1][-1]
     if not np.can_cast(numpy_support.as_dtype(needed), numpy_support.as_dtype(target.dtype), "same_kind"):

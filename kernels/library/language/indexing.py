@@ -190,7 +190,7 @@ def require_room_for(container: Value, items: Value) -> None:
 def write(container: Value, index: Value, value: Pending | Value) -> None:
     container = present(container)
     if not isinstance(container, Array):
-        item = computed(value)
+        item = numbers.settled(computed(value))
         if isinstance(container.type, types.List) and numbers.is_number(item) and item.dtype != container.type.dtype:
             numbers.leave_to_python_unless(cast(item, container.type.dtype) == item)  # a list has one type here
         if isinstance(container.type, types.List) and isinstance(index.type, types.SliceType):

@@ -35,7 +35,7 @@ _LEAST = -(2**63)
 _WITH_OVERFLOW = {operator.add: "sadd", operator.sub: "ssub", operator.mul: "smul"}
 _DIVISIONS = (operator.truediv, operator.floordiv, operator.mod)
 _LOGICAL = (operator.and_, operator.or_, operator.xor)
-_COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
+COMPARISONS = (operator.lt, operator.le, operator.gt, operator.ge, operator.eq, operator.ne)
 
 
 class _ZeroOrOne(Value):
@@ -44,6 +44,13 @@ class _ZeroOrOne(Value):
 
 def leave_to_python_unless(condition: Operand) -> None:
     require(condition, "compiled code cannot give Python's result here")
+
+
+def settled(result: Operand) -> Operand:
+    """For a value that leaves its formula. Later ones would not know that it may be a truth."""
+    if isinstance(result, _ZeroOrOne):
+        leave_to_python_unless(False)
+    return result
 
 
 def is_number(value: Value) -> bool:
@@ -107,7 +114,9 @@ def operate(operation: Callable[..., Any], *operands: Value) -> Operand:
         raise NotCovered("it mixes an unsigned 64-bit integer with another type")
     is_plain = types.uint64 not in kinds and not any(isinstance(kind, types.Complex) for kind in kinds)
     are_boolean = all(map(_is_boolean, operands))
-    if not is_plain or operation in _COMPARISONS or (are_boolean and operation in (*_LOGICAL, operator.invert)):
+    if operation is operator.invert and (are_boolean or isinstance(operands[0], _ZeroOrOne)):
+        leave_to_python_unless(False)  # ~True is −2 in Python, and False in NumPy
+    if not is_plain or operation in COMPARISONS or (are_boolean and operation in (*_LOGICAL, operator.invert)):
         return operands[0].operate(operation, *operands)
     if len(operands) == 1:
         (value,) = operands

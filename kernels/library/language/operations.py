@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -9,7 +10,7 @@ from numba import types
 
 from mcverify.kernels.library.emitting.stubs import Stub
 from mcverify.kernels.library.emitting.usage import Items
-from mcverify.kernels.library.emitting.values import NotCovered, Operand, Value, call, real
+from mcverify.kernels.library.emitting.values import NotCovered, Operand, Value, call, cast, real
 from mcverify.kernels.library.language import formulas, indexing, numbers
 from mcverify.kernels.library.language.formulas import Formula
 from mcverify.kernels.library.language.pending import computed
@@ -34,7 +35,7 @@ class Operation(Stub):
 
 @functools.cache
 def value_of(formula: Formula) -> Operation:
-    return Operation(f"<{formula}>", lambda *values: computed(formulas.evaluate(formula, values)))
+    return Operation(f"<{formula}>", lambda *values: numbers.settled(computed(formulas.evaluate(formula, values))))
 
 
 @functools.cache
@@ -52,6 +53,15 @@ def store(formula: Formula | int) -> Operation:
     return Operation(f"<store {formula}>", write)
 
 
+def _contains(container: Value, item: Value) -> Operand:
+    """Numba would round the item to the type of a set's members."""
+    held = getattr(container.type, "key_type", None) or getattr(container.type, "dtype", None)
+    if isinstance(container.type, types.Set | types.DictType) and numbers.is_number(item) and item.dtype != held:
+        numbers.leave_to_python_unless(cast(item, held) == item)
+    return call(operator.contains, container, item)
+
+
+CONTAINS = Operation("<contains>", _contains)
 SUBSCRIPT = Operation("<subscript>", indexing.read)
 REQUIRE = Operation("<require>", numbers.leave_to_python_unless)
 

@@ -3,9 +3,10 @@
 from numba import types
 
 from mcverify.kernels.library.emitting.arguments import chosen, of_dimensions
-from mcverify.kernels.library.emitting.arrays import Array, as_array, as_reals, contiguous, elementwise, full
+from mcverify.kernels.library.emitting.arrays import Array, as_array, as_reals, contiguous, elementwise, full, is_small
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
 from mcverify.kernels.library.emitting.values import (
+    OnlyInPython,
     Operand,
     Variable,
     cast,
@@ -99,5 +100,7 @@ def trapezoid(y: Operand, x: Operand = None, dx: Operand = 1.0) -> Operand:
     heights = of_dimensions(y, 1)
     count, widths = larger(heights.size - 1, 0), dx if x is None else diff(of_dimensions(x, 1))
     ends = heights.along(0, 1, count), heights.along(0, 0, count)
+    if is_small(heights.dtype):
+        raise OnlyInPython("its sums of small integers would wrap around: convert them with `.astype(float)`")
     is_logical = heights.dtype == types.boolean  # NumPy adds truth values as `or`
     return total(widths * (ends[0] | ends[1] if is_logical else as_reals(ends[0]) + as_reals(ends[1]))) / 2

@@ -68,7 +68,7 @@ class _Rewrite(FunctionPass):
             passes.number_raises(body)
             passes.store_outputs(body)
             passes.route_calls(body)
-            passes.divide_as_numpy(body)
+            passes.operate_as_numpy(body)
             passes.fuse_operators(body)
             passes.fix_objects(body, compilation.helper_for)
         except CannotCompile as obstacle:

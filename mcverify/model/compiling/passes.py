@@ -12,7 +12,7 @@ from numba.core.registry import cpu_target
 
 from mcverify.kernels.library import catalogue
 from mcverify.kernels.library.emitting.stubs import Stub
-from mcverify.kernels.library.language import formulas, operations, raising, totals
+from mcverify.kernels.library.language import formulas, numbers, operations, raising, totals
 from mcverify.kernels.library.language.formulas import Formula
 from mcverify.model.compiling.body import Body, assigned_by, is_expression, read_by
 from mcverify.model.compiling.hoisting import effects
@@ -23,6 +23,7 @@ from mcverify.model.compiling.references import ABSENT, Place, attribute_of, is_
 _GIVING_PYTHONS = (operator.not_, operator.is_, operator.is_not, operator.contains)
 _GIVING_NUMPYS = {"sum", "mean", "var", "std", "max", "min", "median", "prod", "dot", "matmul", "norm", "quantile"}
 _GIVING_NUMPYS |= {"exp", "log", "log1p", "cumsum", "zeros", "ones", "array", "sort", "diag", "bincount"}
+_ON_TRUTHS = (operator.add, operator.mul)
 _Tree = Any  # a variable, or (operation, *trees)
 
 
@@ -90,6 +91,12 @@ def _is_typed(item: object) -> bool:
     return True
 
 
+def _draws_an_array(body: Body, call: Any) -> bool:
+    size = dict(call.kws).get("size")
+    is_method = is_expression(body.source_of(call.func), "getattr")
+    return is_method and size is not None and getattr(body.source_of(size), "value", 0) is not None
+
+
 def _is_numpys(body: Body, variable: Any, seen: frozenset[str] = frozenset()) -> bool:
     """Whether it is sure to hold one of NumPy's arrays or numbers, and not a number of Python's."""
     if variable.name in seen:  # its other sources decide
@@ -106,6 +113,8 @@ def _is_numpys(body: Body, variable: Any, seen: frozenset[str] = frozenset()) ->
         callee = body.object_of(source.func) if is_expression(source, "call") else None
         if callee is operations.SUBSCRIPT or callee is abs:
             return _is_numpys(body, source.args[0], seen)
+        if callee is ABSENT and _draws_an_array(body, source):
+            return True
         if isinstance(callee, Stub) and not callee.name.startswith("builtins."):
             return callee.__name__ in _GIVING_NUMPYS
         return isinstance(callee, np.ufunc)
@@ -113,14 +122,27 @@ def _is_numpys(body: Body, variable: Any, seen: frozenset[str] = frozenset()) ->
     return len(seen) < 12 and all(map(gives_numpys, body.definitions.get(variable.name) or [None]))
 
 
-def divide_as_numpy(body: Body) -> None:
-    """Where an operand is NumPy's, a division by zero gives an infinity or NaN, with no need to ask Python."""
+def _is_a_truth(body: Body, variable: Any) -> bool:
+    """Whether it is sure to come from a comparison, or from a sum or a product of such."""
+    source = body.source_of(variable)
+    if is_expression(source, "binop") and source.fn in _ON_TRUTHS:
+        return all(_is_a_truth(body, operand) for operand in source.list_vars())
+    return is_expression(source, "binop") and source.fn in numbers.COMPARISONS
+
+
+def operate_as_numpy(body: Body) -> None:
+    """Where an operand is NumPy's, there is no need to ask Python what 1 / 0, ~True or True + True is."""
+
+    def is_in_doubt(value: Any) -> bool:
+        if is_expression(value, "binop") and value.fn in _ON_TRUTHS:
+            return all(_is_a_truth(body, operand) for operand in value.list_vars())
+        return is_expression(value, "binop", "unary") and value.fn in (operator.truediv, operator.invert)
 
     def rewrite(statement: Any) -> Iterator[Any]:
         value = assigned_by(statement)
-        is_division = is_expression(value, "binop") and value.fn is operator.truediv
-        if is_division and any(_is_numpys(body, operand) for operand in value.list_vars()):
-            yield from body.calling(np.divide, [value.lhs, value.rhs], statement.loc, statement.target)
+        if is_in_doubt(value) and any(_is_numpys(body, operand) for operand in value.list_vars()):
+            operands = [value.value] if value.op == "unary" else [value.lhs, value.rhs]
+            yield from body.calling(formulas.UFUNCS[value.fn], operands, statement.loc, statement.target)
         else:
             yield statement
 
@@ -294,6 +316,8 @@ def route_calls(body: Body) -> None:
             and (stub := catalogue.operator_replacement("@"))
         ):
             yield from body.calling(stub, [value.lhs, value.rhs], place, statement.target)
+        elif is_expression(value, "binop") and value.fn is operator.contains:
+            yield from body.calling(operations.CONTAINS, [value.lhs, value.rhs], place, statement.target)
         elif is_expression(value, "getattr") and value.attr == "flat":  # Numba checks no index of it
             raise CannotCompile(_place(statement), "`.flat` cannot be compiled", "Write `.ravel()`.")
         else:

@@ -106,8 +106,8 @@ class Runner:
             if checks.left_to_python == checks.successes > 2 and obstacle is None:
                 self.notice = (
                     f"{self.name} is compiled, but leaves most replicates to Python, which is slower. The "
-                    "usual causes are a whole number beyond 64 bits, a negative power of one, and a division by zero: "
-                    "write 1.0 * n for n, and test for zero."
+                    "usual causes are a whole number beyond 64 bits, a negative power of one, a division by zero, and "
+                    "arithmetic on single truths: write 1.0 * n for n, test for zero, and write int(flag) or not flag."
                 )
         if obstacle is not None:
             if self.compile:

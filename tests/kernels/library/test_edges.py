@@ -50,16 +50,16 @@ def numbers_of_either_kind(rng):
     """Compiled code cannot tell Python's numbers from NumPy's, so each case is Python's to compute some of the time."""
     case, k = rng.integers(8), int(rng.integers(20))
     x, small = rng.normal(size=3), rng.integers(0, 250, size=3).astype(np.uint8)
-    numpys = rng.integers(-99, 99, size=1)[0]
     if case == 0:
         value = 1.0 * ((x[0] > 0) + (x[1] > 0) * (k > 2) + (x[2] > 0))
     elif case == 1:
-        value = ((small - numpys) * 3).mean()
+        first, second, third = (k > 3, k > 5, k > 7) if k % 2 else (x[0] > -1, x[1] > -1, x[2] > -1)
+        so_far = first + second
+        value = 1.0 * (so_far + third)
     elif case == 2:
-        value = np.where(x > 0, small, numpys).mean()
+        value = 1.0 * ~(k > 5)
     elif case == 3:
-        small += 3 * k
-        value = (np.clip(small, 0, 200) * 2).mean()
+        value = 1.0 * (k / 4 in {k // 4, 99})
     elif case == 4:
         value = 1.0 * sum(small // 2)
     elif case == 5:
@@ -72,7 +72,25 @@ def numbers_of_either_kind(rng):
 
 
 def test_numbers_that_may_be_pythons_or_numpys():
-    assert 0.5 < share_compiled(numbers_of_either_kind, 800) < 0.9
+    assert 0.4 < share_compiled(numbers_of_either_kind, 800) < 0.65
+
+
+def test_truths_that_are_surely_numpys_need_no_python():
+    def function(rng):
+        x = rng.normal(size=3)
+        either, both = (x[0] > 0) + (x[1] > 0), (x.mean() > -1) * (x[2] < 1)
+        return np.array([either + (x[2] > 0), both + either, ~(x[0] > 0), ~np.isnan(x[1])], dtype=float)
+
+    assert share_compiled(function) == 1
+
+
+def test_membership():
+    def function(rng):
+        k, x = rng.integers(5), rng.integers(5, size=3)
+        seen = [x[0], x[1]]
+        return np.array([k in x, k not in (1, 2), k in {x[0], 3}, k in seen, k in range(x[2]), 1.0 * k in {x[0], 3}])
+
+    assert share_compiled(function) == 1
 
 
 def test_a_truth_as_a_float():
@@ -96,6 +114,30 @@ def test_writes_reach_the_arrays_that_share_memory_and_no_others():
     assert share_compiled(function) == 1
 
 
+def written_through_ravel(rng):
+    doubled = 2 * rng.normal(size=(2, 3)).T
+    flat = doubled.ravel()  # NumPy's is a copy, since `doubled` is in Fortran's order
+    flat[0] = 0.0
+    return doubled[0]
+
+
+def changed_after_reshape(rng):
+    doubled = 2 * rng.normal(size=(2, 3)).T
+    flat = np.reshape(doubled, 6)
+    doubled += 1
+    return flat
+
+
+def test_a_reshaped_array_may_be_changed_once_its_source_is_done_with():
+    def function(rng):
+        walk = np.cumsum(rng.normal(size=6))
+        blocks = walk.reshape(2, 3)
+        blocks -= blocks.mean()
+        return blocks[1]
+
+    assert share_compiled(function) == 1
+
+
 def rounded_list(rng):
     values = [int(rng.integers(9)), 1]
     values += [rng.normal()]
@@ -109,6 +151,11 @@ def rounded_list(rng):
         (lambda rng: np.cumsum(rng.normal(size=3).astype("float32")), "32-bit floats"),
         (lambda rng: np.exp(rng.normal(size=3) > 0), "float16"),
         (lambda rng: np.log(rng.integers(1, 9, size=3).astype(np.int16)), "float32"),
+        (lambda rng: rng.integers(9, size=3).astype(np.uint8) - rng.integers(9), "under 64 bits"),
+        (lambda rng: np.r_[0, rng.integers(9, size=3).astype(np.uint8)], "under 64 bits"),
+        (lambda rng: np.ones(1) * np.trapezoid(rng.integers(250, size=3).astype(np.uint8)), "small integers"),
+        (written_through_ravel, "a view or a copy"),
+        (changed_after_reshape, "a view or a copy"),
         (rounded_list, "cannot hold float64"),
     ],
 )

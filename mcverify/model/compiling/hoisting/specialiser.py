@@ -14,13 +14,13 @@ from typing import Any
 
 import numpy as np
 
-from mcverify.model.compiling.hoisting import effects, mutables, unrolling
+from mcverify.model.compiling.hoisting import effects, mutables, reshaping, unrolling
 from mcverify.model.compiling.hoisting.expressions import Expressions, Residual, Varies
 from mcverify.model.compiling.hoisting.known import Known
 from mcverify.model.compiling.hoisting.lifting import CannotLift, Lifter, Use
 from mcverify.model.compiling.hoisting.raises import OwnRaise, Raises
 from mcverify.model.compiling.obstacles import CannotCompile
-from mcverify.model.compiling.references import ABSENT, Function, Sources, compilable, users_function
+from mcverify.model.compiling.references import ABSENT, Function, Place, Sources, compilable, users_function
 
 
 class AlwaysRaises(Exception):
@@ -64,6 +64,11 @@ class Specialiser:
         definition, file = self.sources.of(function)
         if definition is None or function in callers or effects.nodes_in(definition, ast.Yield, ast.YieldFrom):
             return None
+        if call := reshaping.doubtful_in(definition):
+            reason = "this may give a view or a copy, and one of the two arrays is then changed"
+            raise CannotCompile(
+                Place(file, call.lineno), reason, "Take a `.copy()`, or change the array by its own indices."
+            )
         never_known: set[str] = set()
         while True:
             known = Known(function, definition, file, self.home)
