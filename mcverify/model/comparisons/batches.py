@@ -17,6 +17,7 @@ from mcverify.model.comparisons.samples import Sample
 from mcverify.model.compiling.references import Function
 from mcverify.model.functions.batch import FEW, trial_of
 from mcverify.model.functions.program import WrongOutcomes
+from mcverify.model.functions.recheck import Recheck
 
 _SIZES = (FEW, 7)  # of the trials that tell an axis of replicates from one that happens to be as long
 _POOL = 8  # replicates of the data, on which a method is tried
@@ -40,6 +41,7 @@ class BatchDataProgram(DataProgram):
         small, large = (trial_of(function, functools.partial(self._whole, size)).shapes for size in _SIZES)
         self._has_axis = [(*ours[:1], *theirs[:1]) == _SIZES for ours, theirs in zip(small, large, strict=True)]
         self.grain = trial_of(function, self.outcomes).batch_size
+        self._recheck = Recheck(function)
 
     def _whole(self, size: int, rng: BatchRng) -> list[np.ndarray]:
         """Each array as one row, so that a trial gives all of its shape."""
@@ -64,10 +66,13 @@ class BatchDataProgram(DataProgram):
         return forms.rows_of(self._batch(_alone(rng)), 0)
 
     def draw(self, key: np.uint64, replicates: range, listener: Listener) -> Sample:
+        def compute(start: int) -> Any:
+            return self._recheck.checked(self._batch, BatchRng(self.grain, key, start), forms.arrays_in)
+
         sample = Sample(replicates, self.empty_columns)
         with listener.listening():
             for batch in _batches_over(replicates, self.grain):
-                data = listener.call_for(batch, lambda start: self._batch(BatchRng(self.grain, key, start)))
+                data = listener.call_for(batch, compute)
                 if data is not FAILED:
                     sample.add_batch(batch, data)
         return sample
@@ -78,7 +83,7 @@ class BatchMethodProgram(MethodProgram):
         self, function: Function, arguments: Mapping[str, Any], varying: Sequence[str], source: DataProgram
     ) -> None:
         super().__init__(function, arguments, varying, source)
-        self._pool = self._some_data()
+        self._pool, self._recheck = self._some_data(), Recheck(function)
         trial, width = trial_of(function, self.outcomes), sum(array[0].size for array in forms.arrays_in(self._pool))
         self.grain = trial._replace(draws=[*trial.draws, width]).batch_size
 
@@ -137,9 +142,13 @@ class BatchMethodProgram(MethodProgram):
         if not members.size or batch.stop <= listener.counted.start or batch.start >= listener.counted.stop:
             return
 
+        rows = members if members.size > 1 else members.repeat(2)  # so that no method meets a batch of one
+
+        def call(rng: BatchRng) -> np.ndarray:
+            return self._stated(sample.stacked(rows[: rng.replicates]), rng)
+
         def compute(start: int) -> np.ndarray:
-            rows = members if members.size > 1 else members.repeat(2)  # so that no method meets a batch of one
-            return self._stated(sample.stacked(rows), BatchRng(rows.size, key, start))[:, : members.size]
+            return self._recheck.checked(call, BatchRng(rows.size, key, start), list)[:, : members.size]
 
         is_divisible = len(batch) > 1 and not self.takes_rng
         values = listener.call_for(batch, compute, only_if_quiet=is_divisible)

@@ -16,6 +16,7 @@ import numpy as np
 
 from mcverify.model.comparisons.logs import ERROR, WARNING, Log, Origin
 from mcverify.model.functions.program import WrongOutcomes, exit_error
+from mcverify.model.functions.recheck import MixedReplicates
 from mcverify.util import position
 
 FAILED: Any = object()
@@ -73,7 +74,7 @@ class Listener:
         """
         try:
             value = function(replicates.start)
-        except MemoryError:  # a fault of the machine, and not of the replicate
+        except (MemoryError, MixedReplicates):  # no fault of the replicate
             raise
         except SystemExit as error:
             raise exit_error(replicates.start, error) from None

@@ -16,6 +16,7 @@ from mcverify.model.experiment import Cell, Raised
 from mcverify.model.functions import randomness
 from mcverify.model.functions.cells import Cells
 from mcverify.model.functions.program import WrongOutcomes, exit_error, outcomes_in
+from mcverify.model.functions.recheck import MixedReplicates, Recheck
 from mcverify.model.functions.runner import Case
 from mcverify.model.functions.simulations import FunctionSimulation
 from mcverify.model.functions.tracing import tracing
@@ -168,6 +169,7 @@ class BatchSimulation(FunctionSimulation):
         self._call = self.cells.call(self.cells.arguments(cell.parameters))
         self._trial = trial_of(self.cells.function, self._call)
         self.grain = self._trial.batch_size
+        self._checked_call = functools.partial(Recheck(self.cells.function).checked, self._call, arrays_in=list)
         _keep_freed_memory()
 
     def fill(self, first: int, count: int, out: np.ndarray) -> Raised | None:
@@ -177,8 +179,8 @@ class BatchSimulation(FunctionSimulation):
             columns = out[:, low - first : high - first]
             rng.restart(start)
             try:
-                self._store(self._call(rng), slice(low - start, high - start), columns)
-            except MemoryError:  # a fault of the machine, and not of the replicates
+                self._store(self._checked_call(rng), slice(low - start, high - start), columns)
+            except (MemoryError, MixedReplicates):  # no fault of the replicates
                 raise
             except SystemExit as error:
                 raise exit_error(low, error) from None
@@ -209,8 +211,8 @@ class BatchSimulation(FunctionSimulation):
             rng.rewind()
             progress[position.REPLICATE] += 1
             try:
-                self._store(self._call(rng), slice(None), out[:, : tape.lanes])
-            except MemoryError:
+                self._store(self._checked_call(rng), slice(None), out[:, : tape.lanes])
+            except (MemoryError, MixedReplicates):
                 raise
             except (Exception, SystemExit):  # one lane's exception must not hold back the other chains
                 return lane_by_lane()

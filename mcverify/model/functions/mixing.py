@@ -17,13 +17,13 @@ from mcverify.model.compiling.references import Function
 from mcverify.model.functions.batch import ADVICE, FEW, BatchCall, Trial, trial_of
 from mcverify.model.functions.program import WrongOutcomes
 from mcverify.model.functions.randomness import quietly
+from mcverify.model.functions.recheck import ROUNDING, rounding_floor
 
 _SECONDS, _SECONDS_FOR_A_CELL = 0.5, 0.4
 # An event seldom changes with a small error, so many replicates are needed. A prime is unlikely to be a parameter too.
 _COUNTS = (509, 251, 127, 61, 29, 13, 7)
 _MOST_CALLS, _MOST_VALUES = 8000, 1 << 20  # in the larger batch
 _FEWEST_ALONE = 2
-_ROUNDING = 1e-6
 
 
 def refuse_mixing(function: Function, calls: Iterable[BatchCall], names: Sequence[str]) -> None:
@@ -57,7 +57,7 @@ def _check(function: Function, call: BatchCall, names: Sequence[str], trial: Tri
             break
     else:
         return  # it raises too often to be checked, and the run will count its failures
-    floors = [_ROUNDING * _usual_size(values) for values in together]
+    floors = list(map(rounding_floor, together))
     for index in range(count):
         if index >= _FEWEST_ALONE and time.perf_counter() > deadline:
             return
@@ -67,7 +67,7 @@ def _check(function: Function, call: BatchCall, names: Sequence[str], trial: Tri
         for name, joint, own, floor in zip(names, together, alone, floors, strict=True):
             if joint.shape[1:] != own.shape[1:]:
                 raise InputError(f"the length of the outcome {name} of {function.__name__} depends on the batch")
-            differs = np.ravel(~np.isclose(joint[index], own[0], _ROUNDING, floor, equal_nan=True))
+            differs = np.ravel(~np.isclose(joint[index], own[0], ROUNDING, floor, equal_nan=True))
             if differs.any():
                 values = [np.ravel(found)[differs][0] for found in (joint[index], own[0])]
                 raise InputError(
@@ -89,12 +89,6 @@ def _attempt(function: Function, call: BatchCall, rng: RowByRow) -> list[np.ndar
         raise
     except (Exception, SystemExit):
         return []
-
-
-def _usual_size(values: np.ndarray) -> float:
-    """With a floor, for an outcome that is 0 but for rounding."""
-    finite = np.abs(values[np.isfinite(values)])
-    return max(float(np.median(finite)) if finite.size else 0.0, 1e-6)
 
 
 def _drew_alike(function: Function, large: RowByRow, small: RowByRow) -> bool:
