@@ -95,6 +95,8 @@ class Comparison(Experiment):
         if compile is None and self._options.compile is False:
             compile = False
         code = MethodCode(function, name, compile, batch, on_change=self._renew)
+        for earlier in self._methods.values():
+            code.refuse_late_binding(earlier)
         self._methods[code.name] = code
         self._renew()
         return function

@@ -7,7 +7,7 @@ from typing import Any
 from mcverify.errors import InputError, brief
 from mcverify.kernels.revisions import REVISIONS
 from mcverify.model.comparisons.runners import BatchMethodRunner, MethodRunner
-from mcverify.model.compiling.references import Function
+from mcverify.model.compiling.references import Function, references
 from mcverify.model.functions import signatures
 from mcverify.model.functions.arguments import Preparation
 from mcverify.model.identity import digest_of
@@ -61,6 +61,21 @@ class MethodCode:
         self._prepare: _Prepare = vars(self.function)["prepare"]
         self._prepare.listeners.append(on_change)
         vars(item)["prepare"] = self._prepare
+        self._read_at_first = self._outer_variables()
+
+    def _outer_variables(self) -> dict[str, object]:
+        return {item.text.partition(".")[0]: item.values[0] for item in references(self.function)}
+
+    def refuse_late_binding(self, earlier: "MethodCode") -> None:
+        """Functions that one `def` makes in a loop all read the last value of the loop's variable."""
+        if earlier.function.__code__ is not self.function.__code__ or earlier.name == self.name:
+            return
+        for name, value in earlier._outer_variables().items():
+            if earlier._read_at_first.get(name, value) is not value:
+                raise InputError(
+                    f"the methods {earlier.name} and {self.name} would both use the last value of `{name}`, since "
+                    f"Python looks it up only when they run. Add `{name}={name}` to their arguments"
+                )
 
     @property
     def preparation(self) -> Any:

@@ -324,3 +324,16 @@ def test_a_method_may_use_any_library():
 def test_mistakes_are_explained(start, message):
     with pytest.raises(mc.InputError, match=message):
         start()
+
+
+def test_methods_that_share_a_loops_variable_are_refused_and_those_that_bind_it_differ():
+    sample = normal_sample()
+    with pytest.raises(mc.InputError, match="shift0 and shift1 would both use the last value of `shift`"):
+        for shift in (0, 1):
+            sample.method(lambda data: data.mean() + shift, name=f"shift{shift}")  # noqa: B023
+
+    sample = normal_sample()
+    for shift in (0, 1):
+        sample.method(lambda data, shift=shift: data.mean() + shift, name=f"shift{shift}")
+    biases = mc.run(sample, replicates=50, threads=1).measures(measures="bias")["estimate"].to_numpy()
+    assert np.diff(biases) == pytest.approx([1])
