@@ -49,8 +49,8 @@ def describe_exception(error: BaseException, file: str, shown_as: str = "") -> s
     """The exception, at the last line that it passed in the user's file."""
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
     place = f" ({Path(shown_as or file).name}, line {frames[-1].lineno})" if frames else ""
-    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
-    return f"{kind}{error}{place}"
+    kind = "" if isinstance(error, InputError) else type(error).__name__
+    return ": ".join(filter(None, [kind, str(error)])) + place
 
 
 def option(keyword: str, value: object = None) -> str:

@@ -6,6 +6,7 @@ import operator
 from numba import types
 
 from mcverify.kernels.library.emitting.arrays import Array, as_array
+from mcverify.kernels.library.emitting.items import add
 from mcverify.kernels.library.emitting.lanes import Lanes
 from mcverify.kernels.library.emitting.stubs import replaces, supplies
 from mcverify.kernels.library.emitting.values import (
@@ -59,6 +60,8 @@ def python_min(*operands: Operand) -> Operand:
 @replaces("builtins.sum")
 def python_sum(iterable: Operand, /, start: Operand = 0) -> Operand:
     items = _sequence(iterable)
+    if items.dtype == types.float64:  # in order, where NumPy's own sum adds in pairs
+        return fold(Lanes(items, 0), False, add, items.dtype, 0.0) + start
     is_int64_array = isinstance(iterable, Array) and items.dtype == types.int64
     if is_int64_array or items.dtype == types.uint64 or not isinstance(items.dtype, types.Integer):
         return total(items, 0) + start

@@ -10,7 +10,9 @@ from mcverify.model.compiling.references import Place
 _USE_LISTED = "Write that step with the functions that docs/what-compiles.md lists, or with a loop"
 _ONCE_A_CELL = "if it needs no random numbers, move it to @experiment.prepare"
 _USUAL_CURE = f"{_USE_LISTED}; {_ONCE_A_CELL}."
-ONE_TYPE = "Give it one type throughout: start a sum of arrays from np.zeros(...), or use two names."
+_ONE_TYPE = "Give it one type throughout: start a sum of arrays from np.zeros(...), or use two names."
+_OF_FIXED_LENGTH = "In place of a list that starts empty, fill a NumPy array of a fixed length."
+CURED_BY_REWRITING = (_ONE_TYPE, _OF_FIXED_LENGTH)  # often, so these get a second attempt
 _PLAIN_TYPES = [
     (r"Literal\[(\w+)\]\(.*?\)", r"\1"),
     (r"(?:readonly )?array\((\w+), (\d)d, \w\)", r"a \2-dimensional array of \1"),
@@ -19,23 +21,20 @@ _PLAIN_TYPES = [
     (r"^<.*> does not compile here: ", ""),
 ]
 _KNOWN = [
-    (r"Cannot unify (.*) and (.*) for '([A-Za-z_]\w*)", r"`\3` is \1 in one place and \2 in another", ONE_TYPE),
+    (r"Cannot unify (.*) and (.*) for '([A-Za-z_]\w*)", r"`\3` is \1 in one place and \2 in another", _ONE_TYPE),
     (
         r"Can't unify return type",
         "it returns values of different kinds in different places",
         "Return the same kind of value everywhere, with np.nan for a failure.",
     ),
     (r"Unknown attribute '(\w+)' of type (.*)", r"`.\1` of \2 cannot be compiled", _USUAL_CURE),
+    (r"Cannot infer the type of variable '(\w+)", r"the type of what `\1` holds cannot be told", _OF_FIXED_LENGTH),
     (
-        r"Cannot infer the type of variable '(\w+)",
-        r"the type of what `\1` holds cannot be told",
-        "Use a NumPy array of a fixed length.",
+        r"Type of variable .* cannot be determined|[Uu]ndefined\b|Undecided type",
+        "the type of a value here, such as a list's items, cannot be told",
+        _OF_FIXED_LENGTH,
     ),
-    (
-        r"Type of variable .* cannot be determined",
-        "the type of a value here cannot be told",
-        "Give each variable its first value in a statement of its own, without `:=`.",
-    ),
+    (r"yield in a closure", "a generator expression cannot be compiled here", "Write it in square brackets."),
     (
         r"make_function|MakeFunctionLiteral",
         "a function that is defined here is passed as a value",
@@ -78,7 +77,10 @@ def obstacle_in(error: Exception, files: Collection[str], default: Place) -> Can
             return CannotCompile(place, match.expand(reason), cure)
     if lines and lines[0].startswith(("- Resolution failure", "Numba has no version")):
         return CannotCompile(place, "a function on this line cannot be compiled for the values that it is given")
-    reason = " ".join(lines[: 2 if lines[0].endswith(":") else 1]) if lines else type(error).__name__
+    if not lines:
+        cure = "One cause is a list that holds whole numbers at first, and reals later: write [1.0, 1.0] for [1, 1]."
+        return CannotCompile(place, f"the compiler gives no reason ({type(error).__name__})", cure)
+    reason = " ".join(lines[: 2 if lines[0].endswith(":") else 1])
     reason = re.sub(
         r"No implementation of function .* found for signature: >>> (\w+)\((.*)\)", r"`\1` does not take (\2)", reason
     )

@@ -193,5 +193,5 @@ class FirstChecks:
             self.difference = CannotCompile(
                 self.start,
                 f"for {program.rows[row]}, compiled code gives {found[row, 0]:.10g} where Python {pythons}",
-                "Look for a result that turns on rounding, or on the order of ties.",
+                'Look for a result that turns on rounding, or on the order of ties, which kind="stable" settles.',
             )

@@ -13,7 +13,7 @@ from mcverify.model.compiling import jitted
 from mcverify.model.compiling.cache import Codes, Driver
 from mcverify.model.compiling.frames import Frame, Returns
 from mcverify.model.compiling.hoisting.specialiser import AlwaysRaises, Specialiser
-from mcverify.model.compiling.obstacles import ONE_TYPE, CannotCompile
+from mcverify.model.compiling.obstacles import CURED_BY_REWRITING, CannotCompile
 from mcverify.model.compiling.references import Function, Place, Sources, python_of, reached
 from mcverify.model.functions import randomness
 from mcverify.model.functions.first_checks import FirstChecks
@@ -73,7 +73,7 @@ class Runner:
 
     @functools.cached_property
     def _specialisers(self) -> list[Specialiser]:
-        return [Specialiser(self._sources, self.home, peels) for peels in (False, True)]
+        return [Specialiser(self._sources, self.home, is_cautious) for is_cautious in (False, True)]
 
     @functools.cached_property
     def in_pure_python(self) -> Function:
@@ -142,13 +142,13 @@ class Runner:
         return latest[1]
 
     def _specialised(self, case: Case, driver: Driver) -> Compiled:
-        usual, peeling = self._specialisers
+        usual, cautious = self._specialisers
         try:
             return self._machine_code(case, driver, usual)
         except CannotCompile as obstacle:
-            if obstacle.cure != ONE_TYPE:
+            if obstacle.cure not in CURED_BY_REWRITING:
                 raise
-            return self._machine_code(case, driver, peeling)
+            return self._machine_code(case, driver, cautious)
 
     def _machine_code(self, case: Case, driver: Driver, specialiser: Specialiser) -> Compiled:
         names = list(inspect.signature(self.function, follow_wrapped=False).parameters)

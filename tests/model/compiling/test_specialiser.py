@@ -198,7 +198,23 @@ def test_what_is_left_compiles():
     assert share_compiled(all_of_them, 20) == 1
 
 
-@pytest.mark.parametrize("function", [everyday_python, grows_into_an_array])
+def rows_from_comprehensions(rng, n):
+    x = rng.normal(size=(n, 2))
+    means = np.array([x[j:].mean(axis=0) for j in range(n)])
+    products = np.array([[a * b for a in x[:, 0]] for b in x[:, 1]])
+    first, second = (np.array([rng.integers(3, size=2) for _ in range(k)], dtype=float) for k in (1, 2))
+    for look, mean in enumerate(means[:, 0], start=1):
+        products[0, 0] += look * mean
+    return np.array([products.sum(), (first @ second).sum()])
+
+
+def tenths_reach_one(rng, n):
+    """Added in order, ten tenths fall short of 1. In pairs, as np.sum adds them, they do not."""
+    weights = np.full(10, 0.1) * (rng.random(10) < 1 - n / 100)
+    return np.array([sum(weights) >= 1, np.sum(weights) >= 1])
+
+
+@pytest.mark.parametrize("function", [everyday_python, grows_into_an_array, rows_from_comprehensions, tenths_reach_one])
 def test_what_numba_alone_refuses(function):
     assert share_compiled(function, 5, n=3) == 1
 

@@ -172,12 +172,13 @@ def test_a_global_that_changes_only_in_rare_replicates_stops_the_run():
 
 def test_compiled_code_that_differs_from_its_python_runs_as_python():
     @mc.experiment
-    def inverted(rng) -> float:
-        return ~(float(rng.random()) > 2)  # -1 for Python's False, and True for NumPy's
+    def cubes_agree(rng) -> float:
+        x = rng.random(1000)
+        return np.all(x**3 == x * x * x)  # compiled code takes the product for the power, which rounds once more
 
-    with pytest.warns(UserWarning, match="compiled code gives 1 where Python gives -1"):
-        result = mc.run(inverted, replicates=10, threads=1)
-    assert (result.manifest.mode, outcomes(result)["value"]["mean"]) == ("python", -1)
+    with pytest.warns(UserWarning, match="compiled code gives 1 where Python gives 0"):
+        result = mc.run(cubes_agree, replicates=10, threads=1)
+    assert (result.manifest.mode, outcomes(result)["value"]["mean"]) == ("python", 0)
 
 
 def test_a_loop_that_would_take_python_minutes_is_not_waited_for():

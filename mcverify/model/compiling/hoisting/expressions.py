@@ -15,7 +15,7 @@ from mcverify.model.compiling.hoisting.covariances import with_factor
 from mcverify.model.compiling.hoisting.known import Known
 from mcverify.model.compiling.hoisting.lifting import CannotLift, Lifter, Use
 from mcverify.model.compiling.obstacles import CannotCompile
-from mcverify.model.compiling.references import ABSENT, Function, is_named_tuple, users_function
+from mcverify.model.compiling.references import ABSENT, Function, compilable, is_named_tuple, users_function
 
 _OPTIONS = {"axis", "axes", "ndmin"}  # whole numbers that decide a type
 _EAGER = (sum, max, min, sorted, list, np.fromiter)  # these read all of a generator
@@ -41,8 +41,8 @@ class Varies(Exception):
 
 
 class Expressions:
-    def __init__(self, known: Known, specialise_helper: SpecialiseHelper) -> None:
-        self.known, self.specialise_helper = known, specialise_helper
+    def __init__(self, known: Known, specialise_helper: SpecialiseHelper, is_cautious: bool) -> None:
+        self.known, self.specialise_helper, self.is_cautious = known, specialise_helper, is_cautious
         self.lifter = Lifter(is_changing=lambda value: bool(self.sharing(value)))
         self.captured: set[str] = set()  # the variables that an inner function reads as it runs
         self._targets: dict[ast.expr, ast.expr] = {}  # what gets the items of each iterable
@@ -263,6 +263,8 @@ class Expressions:
         changed = effects.changed_by(node, is_method)
         callee = ABSENT if is_method and changed else self.value_of(node.func)
         keywords = list(self._keywords(node))
+        if callee is enumerate and [name for name, _ in keywords] == ["start"]:  # which Numba takes only by position
+            return self._call(ast.copy_location(ast.Call(node.func, [*node.args, keywords[0][1]], []), node), inherited)
         if isinstance(callee, types.MethodType) and users_function(callee.__func__, self.known.home):
             method, instance = (self.known.holding(item, node) for item in (callee.__func__, callee.__self__))
             unbound = ast.copy_location(ast.Call(method, [instance, *node.args], node.keywords), node)
@@ -290,6 +292,8 @@ class Expressions:
             function: ast.expr = ast.Attribute(self.rewrite(node.func.value, use), node.func.attr, ast.Load())
         elif mutables.is_frozen_law(owner):
             return self._call_to_law(node, callee, argument)
+        elif callee is np.array and self.is_cautious:  # Numba fills one straight from a comprehension, but of numbers
+            function = self.lifter.constant(_array_of_rows, _text(node.func))
         else:
             function = self.rewrite(node.func) if callee is ABSENT else self.lifted(node.func, callee, Use.READ)
         named = [ast.keyword(name, argument(item, name)) for name, item in keywords]
@@ -360,6 +364,11 @@ class Expressions:
         arguments = [self.rewrite(given[name], Use.KEPT) for name in varying]
         arguments += map(self.lifter.argument, residual.values)
         return ast.Call(self.lifter.constant(residual.function, text), arguments, [])
+
+
+@compilable
+def _array_of_rows(values: Any, dtype: Any = None) -> Any:
+    return np.array(values, dtype)
 
 
 def _thawed(frozen: Any) -> tuple[Any, dict[str, Any]]:

@@ -35,10 +35,13 @@ class _StartAgain(Exception):
 
 
 class Specialiser:
-    """Serves all the cells of a run. Those that leave the same code get the same function."""
+    """Serves all the cells of a run. Those that leave the same code get the same function.
 
-    def __init__(self, sources: Sources, home: str, peels: bool = False) -> None:
-        self.sources, self.home, self.peels = sources, home, peels
+    If it `is_cautious`, its code is longer or slower, but Numba can more often tell the types in it.
+    """
+
+    def __init__(self, sources: Sources, home: str, is_cautious: bool = False) -> None:
+        self.sources, self.home, self.is_cautious = sources, home, is_cautious
         self._functions: dict[object, Function] = {}
 
     def residual(
@@ -114,10 +117,11 @@ class _Walk:
         self, owner: Specialiser, known: Known, never_known: set[str], callers: tuple[Function, ...], raises: Raises
     ) -> None:
         self.known, self.never_known, self.is_helper = known, never_known, len(callers) > 1
-        self.expressions = Expressions(known, functools.partial(owner.of_helper, callers=callers, raises=raises))
+        of_helper = functools.partial(owner.of_helper, callers=callers, raises=raises)
+        self.expressions = Expressions(known, of_helper, owner.is_cautious)
         self.raises = raises
         self.written: list[ast.stmt] = []
-        self.peels, self.read = owner.peels, frozenset[str]()
+        self.peels, self.read = owner.is_cautious, frozenset[str]()
 
     def body(self, definition: ast.FunctionDef) -> list[ast.stmt]:
         self.read = frozenset[str]().union(*map(effects.loaded, definition.body))
@@ -156,6 +160,9 @@ class _Walk:
                 return [ast.copy_location(ast.Raise(), statement)]
             case ast.AnnAssign(target, _, value):
                 return [ast.copy_location(ast.Assign([target], value), statement)] if value else []
+            case ast.Assign([ast.Tuple()] as targets, ast.GeneratorExp(item, loops)):  # unpacking reads it all
+                items = ast.copy_location(ast.ListComp(item, loops), statement)
+                return [ast.copy_location(ast.Assign(targets, items), statement)]
             case ast.Assign([ast.Tuple()]):
                 inner = unrolling.without_star(statement, self.read)
                 self.known.locals = self.known.locals.union(*map(effects.bound, inner or []))
