@@ -25,7 +25,7 @@ _Place = tuple[types.CodeType, int]
 ROUNDING = 1e-6
 _SMALLEST_BATCH = 16
 _SHARE_OF_ROWS = 32
-_BATCHES_TO_A_CHECK = 16  # for code that has no branch, and so treats every batch alike
+_BATCHES_TO_A_CHECK = 16  # for code that takes the same steps in every batch
 _SHARE_OF_TIES = 0.01  # a matrix product rounds by the size of its batch, which may turn a comparison
 
 
@@ -85,10 +85,21 @@ class _Replaying(_Relay):
         return fresh
 
 
-def _has_branches(code: types.CodeType) -> bool:
-    jumps = any("JUMP" in step.opname and "_IF_" in step.opname for step in dis.get_instructions(code))
+def _may_branch_on_draws(code: types.CodeType) -> bool:
+    """Whether it has a `try`, or a condition that does more than compare arguments, as `if law == "t"` does."""
+    by_line: dict[object, list[dis.Instruction]] = {}
+    for step in dis.get_instructions(code):
+        by_line.setdefault(step.positions and step.positions.lineno, []).append(step)
+    arguments = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+
+    def computes(step: dis.Instruction) -> bool:
+        is_variable = "FAST" in step.opname or "DEREF" in step.opname
+        return step.opname.startswith("CALL") or (is_variable and step.argval not in arguments)
+
+    conditions = [line for line in by_line.values() if any("_IF_" in step.opname for step in line)]
     inner = [item for item in code.co_consts if isinstance(item, types.CodeType)]
-    return jumps or bool(code.co_exceptiontable) or any(map(_has_branches, inner))
+    is_computed = any(computes(step) for line in conditions for step in line)
+    return is_computed or bool(code.co_exceptiontable) or any(map(_may_branch_on_draws, inner))
 
 
 class Recheck:
@@ -97,7 +108,7 @@ class Recheck:
     def __init__(self, function: Function) -> None:
         own = [function, *map(python_of, reached([function], str(function.__module__ or "__main__")))]
         self._name, self._calls = function.__name__, 0
-        self._period = 1 if any(_has_branches(item.__code__) for item in own) else _BATCHES_TO_A_CHECK
+        self._period = 1 if any(_may_branch_on_draws(item.__code__) for item in own) else _BATCHES_TO_A_CHECK
 
     def checked(
         self, call: Callable[[BatchRng], Returned], rng: BatchRng, arrays_in: Callable[[Returned], Sequence[np.ndarray]]
