@@ -192,12 +192,19 @@ def unique(
     return tuple(results) if len(results) > 1 else results[0]
 
 
+def _type_of_ranks(method: str) -> types.Type:
+    """SciPy gave whole ranks as integers until version 1.18."""
+    import scipy.stats
+
+    return types.int64 if scipy.stats.rankdata([0.0], method).dtype.kind == "i" else types.float64
+
+
 @supplies("scipy.stats.rankdata")
 def rankdata(a: Operand, method: Operand = "average", *, axis: Operand = None) -> Array:
     method = chosen(method, "method", ("average", "min", "max", "dense", "ordinal"))
     lanes = Lanes(a, axis)
     rows = lanes.rows()
-    orders, out = ordered_rows(rows), empty(rows.shape, types.float64 if method == "average" else types.int64)
+    orders, out = ordered_rows(rows), empty(rows.shape, _type_of_ranks(method))
     for row in each(select(lanes.length > 0, lanes.count, 0)):
         values, order, ranks = rows[row], orders[row], out[row]
         first, groups = Variable(0), Variable(0)

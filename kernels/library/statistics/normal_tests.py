@@ -118,12 +118,13 @@ def pearsonr(x: Operand, y: Operand, *, alternative: Operand = "two-sided") -> S
 def linregress(x: Operand, y: Operand, alternative: Operand = "two-sided") -> Regression:
     x, y = paired(x, y)
     require(amax(x) != amin(x), "Cannot calculate a linear regression if all x values are identical")
+    require(x.size > 2, "what two points give depends on the version of SciPy")
     (xx, xy, yy), (r, p_value) = _sums_of_products(x, y), correlation_test(x, y, alternative)
     with when(r != r):
         is_plain = (amax(y) != amin(y)) | ((yy == 0) & (xx == xx))
-        require(is_plain & (x.size > 2), "SciPy's correlation turns on rounding, or on infinities")
-    error = select(x.size == 2, 0.0, sqrt((1 - r * r) * yy / xx / (x.size - 2)))
-    return Regression(xy / xx, mean(y) - xy / xx * mean(x), r, select(x.size == 2, y[0] == y[1], p_value), error)
+        require(is_plain, "SciPy's correlation turns on rounding, or on infinities")
+    error = sqrt((1 - r * r) * yy / xx / (x.size - 2))
+    return Regression(xy / xx, mean(y) - xy / xx * mean(x), r, p_value, error)
 
 
 def groups_of(samples: tuple[Operand, ...]) -> list[Array]:

@@ -26,7 +26,7 @@ CASES = [
     "stats.wilcoxon(x), stats.wilcoxon(x, u, alternative='greater'), stats.wilcoxon(y, correction=True, alternative='less')",
     "stats.kstest(x, 'norm'), stats.ks_1samp(u, stats.uniform.cdf, alternative='less'), stats.kstest(z, 't', args=(3,)), stats.ks_2samp(x, w), stats.ks_2samp(x, y)",
     "stats.kendalltau(x, y), stats.levene(x, y, z), stats.bartlett(x, z), stats.jarque_bera(x)",
-    "stats.binomtest(d, n, q).pvalue, stats.binomtest(d, n, alternative='greater').pvalue, stats.fisher_exact([[n, d], [k, 3]]), stats.fisher_exact([[k, n], [d, 0]], 'less')",
+    "stats.binomtest(d, n + d, q).pvalue, stats.binomtest(d, n + k + d, alternative='greater').pvalue, stats.fisher_exact([[n, d], [k, 3]]), stats.fisher_exact([[k, n], [d, 0]], 'less')",
     "stats.combine_pvalues(u), stats.combine_pvalues(u, 'stouffer'), stats.entropy(u), stats.entropy(u, u * u, base=2), special.polygamma(j, 9 * q + 0.1)",
     "stats.multivariate_normal.logpdf(D, g, S), stats.multivariate_normal.pdf(g, mean=j, cov=S)",
     "stats.kstest(x, 'norm').statistic, stats.ks_2samp(x, z)[0]",
@@ -53,7 +53,7 @@ def test_no_rough_cdf_hides_the_largest_gap():
     rng = np.random.default_rng(3)
     for n in rng.integers(1, 3000, size=100):  # every gap is nearly the same
         x = 2 + 3 * special.ndtri((np.arange(n) + 0.5 + 1e-3 * rng.normal(size=n)) / n)
-        compare("stats.kstest(x, 'norm', args=(2, 3)).statistic", {"x": x}, 1e-14)
+        compare("stats.kstest(x, stats.norm.cdf, args=(2, 3)).statistic", {"x": x}, 1e-14)
 
 
 POINTS = np.array([-np.inf, -3, -1e-9, 0, 1e-9, 0.025, 0.3, 0.5, 0.9, 1, 1.5, 2, 7, 10, 40, np.nan])[:, None]
