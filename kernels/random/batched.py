@@ -4,7 +4,7 @@ import functools
 import math
 import sys
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from mcverify.kernels.compiler.jit import Word
 from mcverify.kernels.random.generator.methods import METHODS
 from mcverify.kernels.random.generator.operations import Operations, Shape, Size, Values, shape_of
 from mcverify.kernels.random.rng import Rng
+
+Kind = TypeVar("Kind", bound="BatchRng")
 
 
 class Each:
@@ -125,6 +127,14 @@ class Call(NamedTuple):
     shape: Shape  # of one replicate's draws
 
 
+def relaying(kind: type[Kind]) -> type[Kind]:
+    """Sends each sampling method of a class to its `_draw`, with the method's name. The frame above is the caller's."""
+    for name in METHODS.keys() - {"shuffle"}:  # which calls `permutation`
+        setattr(kind, name, functools.partialmethod(vars(kind)["_draw"], name))
+    return kind
+
+
+@relaying
 class RowByRow(BatchRng):
     """A slow batch, in which no replicate's draws depend on the others. Each replicate fills `copies` rows.
 
@@ -152,7 +162,3 @@ class RowByRow(BatchRng):
         values, caller = np.repeat(np.array(rows), self.copies, axis=0), sys._getframe(1)
         self.calls.append(Call((caller.f_code.co_name, caller.f_lasti), values.shape[1:]))
         return values if out is None else self._into(out, values)
-
-
-for _name in METHODS.keys() - {"shuffle"}:  # which calls `permutation`
-    setattr(RowByRow, _name, functools.partialmethod(RowByRow._draw, _name))

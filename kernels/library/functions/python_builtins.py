@@ -62,14 +62,12 @@ def python_sum(iterable: Operand, /, start: Operand = 0) -> Operand:
     items = _sequence(iterable)
     if items.dtype == types.float64:  # in order, where NumPy's own sum adds in pairs
         return fold(Lanes(items, 0), False, add, items.dtype, 0.0) + start
-    is_int64_array = isinstance(iterable, Array) and items.dtype == types.int64
+    is_int64_array = items.dtype == types.int64 and (isinstance(iterable, Array) or items.ndim > 1)
     if is_int64_array or items.dtype == types.uint64 or not isinstance(items.dtype, types.Integer):
         return total(items, 0) + start
     # Python's integers never wrap around, and NumPy's small ones do so in their own type.
     if items.ndim > 1:
-        if items.dtype != types.int64:
-            raise OnlyInPython("it adds rows of small integers, which may wrap around: write np.sum(rows, axis=0)")
-        return total(items, 0) + start
+        raise OnlyInPython("it adds rows of small integers, which may wrap around: write np.sum(rows, axis=0)")
     result = Variable(0)
     for index in each(items.size):
         result.value = numbers.operate(operator.add, result.value, items[index])

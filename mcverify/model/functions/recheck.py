@@ -15,8 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mcverify.errors import InputError
-from mcverify.kernels.random.batched import BatchRng
-from mcverify.kernels.random.generator.methods import METHODS
+from mcverify.kernels.random.batched import BatchRng, relaying
 from mcverify.model.compiling.references import Function, python_of, reached
 
 Returned = TypeVar("Returned")
@@ -39,35 +38,25 @@ def rounding_floor(values: np.ndarray) -> float:
     return ROUNDING * max(float(np.median(finite)) if finite.size else 0.0, 1e-6)
 
 
-class _Relay(BatchRng):
-    """Its sampling methods all go through `draw`."""
-
-    def draw(self, name: str, *arguments: Any, **keywords: Any) -> np.ndarray:
-        raise NotImplementedError
-
-    def _relayed(self, name: str, *arguments: Any, **keywords: Any) -> np.ndarray:
-        caller = sys._getframe(1)
-        self.place: _Place = caller.f_code, caller.f_lasti
-        return self.draw(name, *arguments, **keywords)
+def _place_of(frame: types.FrameType) -> _Place:
+    return frame.f_code, frame.f_lasti
 
 
-for _name in METHODS.keys() - {"shuffle"}:  # which calls `permutation`
-    setattr(_Relay, _name, functools.partialmethod(_Relay._relayed, _name))
-
-
-class _Recording(_Relay):
+@relaying
+class _Recording(BatchRng):
     def __init__(self, source: BatchRng, rows: int) -> None:
         super().__init__(source.replicates)
         self.source, self.rows = source, rows
         self.draws: list[tuple[_Place, np.ndarray]] = []
 
-    def draw(self, name: str, *arguments: Any, **keywords: Any) -> np.ndarray:
+    def _draw(self, name: str, *arguments: Any, **keywords: Any) -> np.ndarray:
         values: np.ndarray = getattr(self.source, name)(*arguments, **keywords)
-        self.draws.append((self.place, values[: self.rows].copy()))
+        self.draws.append((_place_of(sys._getframe(1)), values[: self.rows].copy()))
         return values
 
 
-class _Replaying(_Relay):
+@relaying
+class _Replaying(BatchRng):
     """A sound function may draw until all its replicates are done, so fewer rows may ask for other draws."""
 
     def __init__(self, recording: _Recording) -> None:
@@ -75,16 +64,17 @@ class _Replaying(_Relay):
         self.waiting, self.is_alike = recording.draws[::-1], True
         self._spare = BatchRng(recording.rows)
 
-    def draw(self, name: str, *arguments: Any, **keywords: Any) -> np.ndarray:
+    def _draw(self, name: str, *arguments: Any, **keywords: Any) -> np.ndarray:
         fresh: np.ndarray = getattr(self._spare, name)(*arguments, **keywords)
         if self.waiting:  # if not, the whole batch stopped drawing sooner, and so its outcomes must need no more
             place, values = self.waiting.pop()
-            self.is_alike &= place == self.place and values.shape == fresh.shape
+            self.is_alike &= place == _place_of(sys._getframe(1)) and values.shape == fresh.shape
             if self.is_alike:
                 fresh[...] = values
         return fresh
 
 
+@functools.lru_cache(maxsize=256)  # every cell asks
 def _may_branch_on_draws(code: types.CodeType) -> bool:
     """Whether it has a `try`, or a condition that does more than compare arguments, as `if law == "t"` does."""
     by_line: dict[object, list[dis.Instruction]] = {}
@@ -114,15 +104,12 @@ class Recheck:
         self, call: Callable[[BatchRng], Returned], rng: BatchRng, arrays_in: Callable[[Returned], Sequence[np.ndarray]]
     ) -> Returned:
         """call(rng). It must compute the first `rng.replicates` rows, which run along each array's first axis."""
-        self._calls += 1
-        if rng.replicates < _SMALLEST_BATCH or (self._calls - 1) % self._period:
+        if rng.replicates < _SMALLEST_BATCH or self._calls % self._period:
+            self._calls += 1
             return call(rng)
         recording = _Recording(rng, max(rng.replicates // _SHARE_OF_ROWS, 2))
-        try:
-            returned = call(recording)
-        except Exception:
-            self._calls -= 1
-            raise
+        returned = call(recording)
+        self._calls += 1  # only now, so that the check passes to the next batch if this one raises
         rows, replaying = recording.rows, _Replaying(recording)
         joint, own = [array[:rows].copy() for array in arrays_in(returned)], None
         with np.errstate(all="ignore"), contextlib.suppress(Exception):
